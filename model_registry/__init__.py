@@ -1,0 +1,1 @@
+"""Model versions and their aliases, kept in MLflow."""

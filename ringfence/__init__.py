@@ -1,0 +1,1 @@
+"""The core of Ringfence: tables, graphs, models, the online store and scoring."""

@@ -1,0 +1,1 @@
+"""The graph folder, and the subgraphs that models read from it."""

@@ -1,0 +1,96 @@
+"""What a graph holds, and what a model needs of it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from ringfence.errors import MismatchError
+
+# Every time and duration is an int64 of microseconds; times count from 1970, UTC.
+SECOND = 1_000_000
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
+ALWAYS = -(2**62)  # The time of an imported value that came with none, so any live write is newer.
+LATEST = 2**62  # Later than every write.
+
+NO_LABEL = -1
+MAX_ID_BYTES = 512
+
+GraphKind = Literal["graph", "transfers", "transactions"]
+ColumnKind = Literal["number", "boolean", "category", "date"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One raw feature, held as a float32 with NaN for a missing value.
+
+    A boolean is 0 or 1, a category is its `category_code`, and a date is days since 1970 or, on a
+    transaction, days before that transaction.
+    """
+
+    name: str
+    kind: ColumnKind = "number"
+    categories: tuple[str, ...] = field(default=(), compare=False)  # The commonest ones, for display.
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        return cls(saved["name"], saved["kind"], tuple(saved["categories"]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schema:
+    """The shape of a graph. `dataclasses.asdict` saves it."""
+
+    kind: GraphKind
+    columns: tuple[Column, ...]  # The user's own features of a node.
+    relations: tuple[str, ...]  # ("in", "out") for transfers; the link columns for transactions.
+    classes: tuple[str, ...] = ("0", "1")  # Of two, the second is fraud.
+    amounts: tuple[str, ...] = ()  # Summed over histories. On transactions, each is also a column.
+    timed: bool = False  # Whether transfers or transactions have a time.
+    label_delay: int | None = None
+    unlabelled_legitimate: bool = False
+    reading: dict[str, Any] = field(default_factory=dict)  # The import's options, to read live rows alike.
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        tuples = {name: tuple(saved[name]) for name in ("relations", "classes", "amounts")}
+        return cls(**saved | tuples | {"columns": tuple(map(Column.from_dict, saved["columns"]))})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What a model reads. A source returns columns and relations in this order."""
+
+    kind: GraphKind
+    columns: tuple[Column, ...]  # Of every node.
+    context: tuple[str, ...] = ()  # Derived from a transaction's history, for the scored node alone.
+    relations: tuple[str, ...]
+    fanouts: tuple[int, ...]  # Neighbours per node and relation, at each hop.
+    labels: bool = False  # Whether it reads neighbours' labels.
+    label_delay: int | None = None
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        tuples = {name: tuple(saved[name]) for name in ("context", "relations", "fanouts")}
+        return cls(**saved | tuples | {"columns": tuple(map(Column.from_dict, saved["columns"]))})
+
+    def check(self, offered: Self) -> None:
+        """Raise `MismatchError` unless `offered`, all that a graph has, covers these needs."""
+        if self.kind != offered.kind:
+            raise MismatchError(f"The model scores a graph of kind {self.kind!r}, not {offered.kind!r}.")
+        if self.label_delay not in (None, offered.label_delay):
+            raise MismatchError(
+                f"The model was trained with --label-delay {(self.label_delay or 0) / DAY:g}d. "
+                "Import the graph with the same delay, or train on this graph."
+            )
+        columns = set(offered.columns)
+        lacking = [
+            *(f"{column.kind} column {column.name!r}" for column in self.columns if column not in columns),
+            *(f"relation {name!r}" for name in self.relations if name not in offered.relations),
+            *(f"derived column {name!r}" for name in self.context if name not in offered.context),
+        ]
+        if lacking:
+            more = f" (and {len(lacking) - 5} more)" if len(lacking) > 5 else ""
+            raise MismatchError(
+                f"The graph lacks what the model needs: {', '.join(lacking[:5])}{more}. "
+                "Import it with these, or train on this graph."
+            )

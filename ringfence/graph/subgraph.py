@@ -1,0 +1,93 @@
+"""The one seam: a source turns ids and needs into a `Subgraph`, and a model turns that into scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ringfence.graph.schema import NO_LABEL, Needs, Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class Level:
+    """The n nodes at one distance from the scored ones. Past the first level, repeats are merged."""
+
+    nodes: Tensor  # [n] int64. The source's own name for each node.
+    values: Tensor  # [n, columns] float32. Raw, with NaN for a missing value.
+    degrees: Tensor  # [n, relations] float32. True degrees; zero for a transaction's neighbours.
+    labels: Tensor  # [n] int64. Models read these through `Subgraph.visible_labels` alone.
+    times: Tensor | None = None  # [n] int64. A transaction's time, or the time an account is seen at.
+    known: Tensor | None = None  # [n] int64. With `times`: after when each label may be seen.
+
+
+@dataclass(frozen=True)
+class Hop:
+    """Up to k neighbours per relation for each node of a level. The first j are the sample of fan-out j."""
+
+    index: Tensor  # [n, relations, k] int64 rows of the next level; any valid row where masked out.
+    mask: Tensor  # [n, relations, k] bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subgraph:
+    """`levels[0]` is the batch, in the order asked for; `hops[i]` leads from `levels[i]` to the next."""
+
+    levels: tuple[Level, ...]
+    hops: tuple[Hop, ...]
+    context: Tensor  # [batch, len(needs.context)] float32. Raw, with NaN for a missing value.
+    legitimate_after: int | None = None  # The age past which no fraud label means legitimate.
+
+    def __len__(self) -> int:
+        return len(self.context)
+
+    def narrow(self, fanouts: Sequence[int]) -> Self:
+        """What a model with fewer hops or smaller fan-outs would have been given."""
+        hops = [Hop(hop.index[..., :k], hop.mask[..., :k]) for k, hop in zip(fanouts, self.hops, strict=False)]
+        return replace(self, levels=self.levels[: len(hops) + 1], hops=tuple(hops))
+
+    def paths(self, depth: int) -> Hop:
+        """Where each walk of `depth` hops from the batch ends: [batch, relations, k, ..., relations, k]."""
+        index, mask = self.hops[0].index, self.hops[0].mask
+        for hop in self.hops[1:depth]:
+            index, mask = hop.index[index], hop.mask[index] & mask[..., None, None]
+        return Hop(index, mask)
+
+    def visible_labels(self, depth: int = 1) -> Tensor:
+        """The labels at the ends of `paths(depth)`; NO_LABEL for the node's own and for any not yet known."""
+        batch, level, ends = self.levels[0], self.levels[depth], self.paths(depth)
+        per_target = (-1, *[1] * 2 * depth)
+        labels = level.labels[ends.index]
+        if batch.times is not None and level.times is not None and level.known is not None:
+            now = batch.times.view(per_target)
+            labels = labels.where(level.known[ends.index] < now, NO_LABEL)
+            if self.legitimate_after is not None:
+                matured = level.times[ends.index] + self.legitimate_after < now
+                labels = labels.where(~matured, labels.clamp(min=0))
+        return labels.where(ends.mask & (level.nodes[ends.index] != batch.nodes.view(per_target)), NO_LABEL)
+
+    def ages(self, hop: int = 0) -> Tensor:
+        """[n, relations, k] microseconds from each neighbour to its node; zero except between transactions."""
+        near, far, edges = self.levels[hop].times, self.levels[hop + 1].times, self.hops[hop]
+        if near is None or far is None:
+            return torch.zeros_like(edges.index)
+        return (near[:, None, None] - far[edges.index]) * edges.mask
+
+
+class Source(Protocol):
+    """Where subgraphs come from: a graph folder or a store."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def locate(self, ids: Sequence[str]) -> tuple[Tensor, NDArray[np.bool_]]:
+        """The source's own names for those of `ids` that it can score, and a mask of which those are."""
+
+    def subgraph(self, nodes: Tensor, needs: Needs) -> Subgraph:
+        """The same sample every time, for one or more located nodes. Raises `MismatchError`."""
+
+    def ids(self, nodes: Tensor) -> list[str]:
+        """The user's ids for nodes of a subgraph that this source gave."""

@@ -1,0 +1,1 @@
+"""Models: each turns a subgraph into class probabilities."""

@@ -1,0 +1,16 @@
+"""Progress bars for long jobs. They go to standard error, and only when it is a terminal."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+T = TypeVar("T")
+
+
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        return items
+    return track(items, description, total, console=console, transient=True)

@@ -1,0 +1,1 @@
+"""From ids to scores and reasons; the only scorer there is."""

@@ -1,0 +1,23 @@
+"""Where Ringfence keeps its state, read from the environment."""
+
+from pathlib import Path
+
+from pydantic import Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    """`RINGFENCE_HOME`, `RINGFENCE_STORE` and `MLFLOW_TRACKING_URI`; each can also be passed by name."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="RINGFENCE_", env_ignore_empty=True, frozen=True, populate_by_name=True
+    )
+
+    home: Path = Path(".ringfence")
+    # Either address can hold a password, so neither is in the repr.
+    store: str | None = Field(default=None, repr=False)
+    tracking_uri: str | None = Field(default=None, validation_alias="MLFLOW_TRACKING_URI", repr=False)
+
+    @property
+    def store_url(self) -> str:
+        return self.store or f"sqlite:///{self.home.resolve() / 'store.db'}"

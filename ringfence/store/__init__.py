@@ -1,0 +1,1 @@
+"""The online graph: one key layout over Redis or SQLite."""

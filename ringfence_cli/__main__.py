@@ -1,0 +1,3 @@
+from ringfence_cli.main import main
+
+main()
