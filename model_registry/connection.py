@@ -1,0 +1,59 @@
+"""Reaches MLflow, and turns its failures into a quick `RegistryError` that shows no password."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from urllib.parse import unquote
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from mlflow.store.db.db_types import DATABASE_ENGINES
+from sqlalchemy import NullPool, create_engine
+from sqlalchemy.exc import SQLAlchemyError
+
+from ringfence.errors import RegistryError
+from ringfence.settings import Settings
+
+CONNECT_SECONDS = 5
+_PASSWORDS = re.compile(r"://[^:/]*:(.+)@|(?:password|pwd)=([^&;]+)", re.IGNORECASE)
+
+
+class Connection:
+    """MLflow at `MLFLOW_TRACKING_URI` or, without one, embedded in the home. Connects on first use."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._home = settings.home.resolve()
+        self._embedded = settings.tracking_uri is None
+        self.uri = settings.tracking_uri or f"sqlite:///{self._home / 'mlflow.db'}"
+
+    @property
+    def artifact_root(self) -> str | None:
+        """Where runs keep their files, or None to leave that to the server."""
+        return (self._home / "artifacts").as_uri() if self._embedded else None
+
+    @contextmanager
+    def client(self) -> Iterator[MlflowClient]:
+        try:
+            yield self._client
+        except (MlflowException, SQLAlchemyError, OSError, ImportError, ValueError) as error:
+            # The cause is dropped because its message, which a traceback would print, has the address.
+            raise RegistryError(self._hide_passwords(f"MLflow at {self.uri} failed: {error}")) from None
+
+    @cached_property
+    def _client(self) -> MlflowClient:
+        if self._embedded:
+            self._home.mkdir(parents=True, exist_ok=True)
+        dialect = re.split("[+:]", self.uri)[0]
+        if dialect in DATABASE_ENGINES:
+            # MLflow would retry a database for 100 seconds, and has no setting for that.
+            option = "connect_timeout" if dialect in ("postgresql", "mysql") else "timeout"
+            engine = create_engine(self.uri, poolclass=NullPool, connect_args={option: CONNECT_SECONDS})
+            engine.connect().close()
+        return MlflowClient(self.uri, self.uri)
+
+    def _hide_passwords(self, text: str) -> str:
+        for in_authority, in_query in _PASSWORDS.findall(self.uri):
+            password = in_authority or in_query
+            text = text.replace(password, "***").replace(unquote(password), "***")
+        return text

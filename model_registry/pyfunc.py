@@ -1,0 +1,74 @@
+"""The pyfunc, for MLflow's own tools. Each version holds a copy of this file, and so needs no pickle."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow.models import ModelSignature, set_model
+from mlflow.pyfunc import PythonModel, PythonModelContext, save_model
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+from ringfence.graph.folder import Graph
+from ringfence.graph.source import FolderSource
+from ringfence.models.model import Model
+from ringfence.scoring.scorer import score_nodes
+
+from ringfence.graph.subgraph import Source
+from ringfence.settings import Settings
+
+MODEL_FILES = "artifacts/model"  # Where, inside the pyfunc's folder, MLflow puts what `Model.save` wrote.
+
+
+class Scorer(PythonModel):
+    """Scores the column `node_id` from the parameter `source`: a graph folder or a store's URL."""
+
+    def load_context(self, context: PythonModelContext) -> None:
+        self._model = Model.load(Path(context.artifacts["model"]))
+        self._stores: dict[str, Any] = {}
+
+    def predict(
+        self, context: PythonModelContext, model_input: pd.DataFrame, params: dict[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """One row an id, in order, with the probability of each class: NaN for an unknown id."""
+        from ringfence.store.store import Store
+
+        ids = model_input["node_id"].tolist()
+        address = (params or {}).get("source") or Settings().store_url
+        if "://" not in address:
+            return self._score(FolderSource(Graph(Path(address))), ids)
+        if address not in self._stores:
+            self._stores[address] = Store(address)
+        return self._stores[address].read(lambda source: self._score(source, ids))
+
+    def _score(self, source: Source, ids: list[str]) -> pd.DataFrame:
+        classes = self._model.classes
+        nodes, found = source.locate(ids)
+        probabilities = np.full((len(ids), len(classes)), np.nan, np.float32)
+        if found.any():
+            probabilities[found] = score_nodes(self._model, source, nodes)
+        if len(classes) == 2:
+            return pd.DataFrame({"node_id": ids, "score": probabilities[:, 1]})
+        best = np.where(found, np.array(classes, object)[probabilities.argmax(1)], None)
+        return pd.DataFrame({"node_id": ids, "score": probabilities.max(1), "class": best})
+
+
+def save_pyfunc(model: Model, scratch: Path) -> Path:
+    """Write the pyfunc's folder under `scratch`, and return it."""
+    files, folder = scratch / "model", scratch / "pyfunc"
+    files.mkdir()
+    model.save(files)
+    signature = ModelSignature(
+        inputs=Schema([ColSpec("string", "node_id")]), params=ParamSchema([ParamSpec("source", "string", "")])
+    )
+    # Inferring requirements would load the model in a second process, which takes longer than training it.
+    save_model(
+        folder,
+        python_model=__file__,
+        artifacts={"model": str(files)},
+        signature=signature,
+        pip_requirements=[],
+    )
+    return folder
+
+
+set_model(Scorer())

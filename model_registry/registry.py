@@ -1,0 +1,179 @@
+"""Registers, lists, loads and promotes model versions."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+from mlflow.entities.model_registry import RegisteredModel
+from mlflow.exceptions import MlflowException
+from ringfence.models.model import Model
+
+from model_registry.connection import Connection
+from model_registry.pyfunc import MODEL_FILES, save_pyfunc
+from ringfence.errors import NotPublishedError, RegistryError
+from ringfence.settings import Settings
+
+NAME = "ringfence"  # Of the experiment and of the registered model.
+CHAMPION = "champion"
+_PYFUNC = "model"  # The pyfunc's path among a run's artifacts.
+_HISTORY = "ringfence.champions"  # A tag: the versions that `rollback` steps back through, oldest first.
+_HISTORY_LENGTH = 100
+_MISSING, _PRESENT = "RESOURCE_DOES_NOT_EXIST", "RESOURCE_ALREADY_EXISTS"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version:
+    """One registered model, with the parameters and last metrics of the run that made it."""
+
+    number: int
+    kind: str
+    created: datetime
+    aliases: tuple[str, ...]
+    params: dict[str, str]
+    metrics: dict[str, float]
+
+
+class Registry:
+    """Every method raises `RegistryError`, within seconds, if MLflow cannot be reached."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self._settings = settings or Settings()
+        self._mlflow = Connection(self._settings)
+
+    def register(
+        self,
+        model: Model,
+        *,
+        params: Mapping[str, object] | None = None,
+        metrics: Mapping[str, float] | None = None,
+        curves: Mapping[str, Sequence[tuple[int, float]]] | None = None,
+        artifacts: Sequence[Path] = (),
+    ) -> int:
+        """Log a run and register its model. The version, which is returned, appears only once it is whole."""
+        now = time.time_ns() // 1_000_000
+        series = {**(curves or {}), **{name: [(0, value)] for name, value in (metrics or {}).items()}}
+        points = [Metric(name, float(y), now, int(x)) for name, curve in series.items() for x, y in curve]
+        settings = [Param(name, str(value)) for name, value in (params or {}).items()]
+        with TemporaryDirectory() as scratch, self._mlflow.client() as client:
+            pyfunc = save_pyfunc(model, Path(scratch))
+            run = client.create_run(self._experiment(client)).info
+            client.log_batch(run.run_id, points, settings)
+            client.log_artifacts(run.run_id, str(pyfunc), _PYFUNC)
+            for file in artifacts:
+                client.log_artifact(run.run_id, str(file))
+            client.set_terminated(run.run_id)
+            _unless(_PRESENT, lambda: client.create_registered_model(NAME))
+            source = f"{run.artifact_uri}/{_PYFUNC}"
+            return int(client.create_model_version(NAME, source, run.run_id, {"kind": model.kind}).version)
+
+    def versions(self) -> list[Version]:
+        """All of them, oldest first."""
+        aliases = self.aliases()
+        with self._mlflow.client() as client:
+            entries = sorted(client.search_model_versions(f"name='{NAME}'"), key=lambda v: int(v.version))
+            runs = [client.get_run(entry.run_id).data for entry in entries]
+        return [
+            Version(
+                number=int(entry.version),
+                kind=entry.tags.get("kind", ""),
+                created=datetime.fromtimestamp(entry.creation_timestamp / 1000, UTC),
+                aliases=tuple(name for name, number in aliases.items() if number == int(entry.version)),
+                params=run.params,
+                metrics=run.metrics,
+            )
+            for entry, run in zip(entries, runs, strict=True)
+        ]
+
+    def aliases(self) -> dict[str, int]:
+        """The version that each alias names. One request, so cheap enough to poll."""
+        entry = self._entry()
+        return {name: int(number) for name, number in entry.aliases.items()} if entry else {}
+
+    def load(self, version: int | None = None) -> tuple[int, Model]:
+        """A version, by default the champion. Only its data files are read: the pyfunc's code is not run."""
+        version = self._champion() if version is None else version
+        with TemporaryDirectory() as scratch:
+            with self._mlflow.client() as client:
+                entry = _unless(_MISSING, lambda: client.get_model_version(NAME, str(version)))
+                if entry is None:
+                    raise RegistryError(f"There is no version {version}. `ringfence models` lists them.")
+                files = client.download_artifacts(entry.run_id, f"{_PYFUNC}/{MODEL_FILES}", scratch)
+            try:
+                return version, Model.load(Path(files))
+            except Exception as error:  # Each library that reads a damaged file has errors of its own.
+                raise RegistryError(f"Version {version} does not load: {error}") from error
+
+    def promote(self, version: int | None = None) -> int:
+        """Make a version, by default the newest, the champion, if it loads and fits the published graph."""
+        version = self._newest() if version is None else version
+        history = self._history()
+        return self._crown(history if history[-1:] == [version] else [*history, version])
+
+    def rollback(self) -> int:
+        """Undo the last promotion, with the same checks, and return the version that is champion again."""
+        history = self._history()
+        if len(history) < 2:
+            raise RegistryError("There is no earlier champion to go back to.")
+        return self._crown(history[:-1])
+
+    def _crown(self, history: list[int]) -> int:
+        from ringfence.store.store import Store
+
+        version, model = self.load(history[-1])
+        with suppress(NotPublishedError):
+            Store(self._settings.store_url).check(model.needs)
+        with self._mlflow.client() as client:
+            client.set_registered_model_alias(NAME, CHAMPION, str(version))
+            client.set_registered_model_tag(NAME, _HISTORY, " ".join(map(str, history[-_HISTORY_LENGTH:])))
+        return version
+
+    def _history(self) -> list[int]:
+        entry = self._entry()
+        if entry is None:
+            return []
+        history = [int(number) for number in entry.tags.get(_HISTORY, "").split()]
+        champion = entry.aliases.get(CHAMPION)
+        # They differ once the alias has been moved by other means, such as MLflow's own UI.
+        return history if champion is None or history[-1:] == [int(champion)] else [*history, int(champion)]
+
+    def _champion(self) -> int:
+        if (version := self.aliases().get(CHAMPION)) is None:
+            raise RegistryError("No model is the champion. Run `ringfence train`, then `ringfence promote`.")
+        return version
+
+    def _newest(self) -> int:
+        with self._mlflow.client() as client:
+            newest = client.search_model_versions(f"name='{NAME}'", 1, ["version_number DESC"])
+        if not newest:
+            raise RegistryError("No model is registered. Run `ringfence train` first.")
+        return int(newest[0].version)
+
+    def _entry(self) -> RegisteredModel | None:
+        with self._mlflow.client() as client:
+            return _unless(_MISSING, lambda: client.get_registered_model(NAME))
+
+    def _experiment(self, client: MlflowClient) -> str:
+        _unless(_PRESENT, lambda: client.create_experiment(NAME, self._mlflow.artifact_root))
+        experiment = client.get_experiment_by_name(NAME)
+        if experiment is None:
+            raise RegistryError(f"MLflow neither creates nor shows the experiment {NAME!r}.")
+        return str(experiment.experiment_id)
+
+
+def _unless(code: str, call: Callable[[], T]) -> T | None:
+    """The call's result, or None if MLflow answers with the error `code`."""
+    try:
+        return call()
+    except MlflowException as error:
+        if error.error_code != code:
+            raise
+        return None
