@@ -1,6 +1,7 @@
 """What a graph holds, and what a model needs of it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from ringfence.errors import MismatchError
@@ -54,6 +55,17 @@ class Schema:
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         tuples = {name: tuple(saved[name]) for name in ("relations", "classes", "amounts")}
         return cls(**saved | tuples | {"columns": tuple(map(Column.from_dict, saved["columns"]))})
+
+    @cached_property
+    def amount_columns(self) -> list[int]:
+        """Where a transaction's amounts are among its columns."""
+        names = [column.name for column in self.columns]
+        return [names.index(amount) for amount in self.amounts]
+
+    @property
+    def legitimate_after(self) -> int | None:
+        """The age past which a transaction with no label counts as legitimate, if there is one."""
+        return self.label_delay if self.unlabelled_legitimate else None
 
 
 @dataclass(frozen=True, kw_only=True)

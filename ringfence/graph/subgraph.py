@@ -46,7 +46,9 @@ class Subgraph:
 
     def narrow(self, fanouts: Sequence[int]) -> Self:
         """What a model with fewer hops or smaller fan-outs would have been given."""
-        hops = [Hop(hop.index[..., :k], hop.mask[..., :k]) for k, hop in zip(fanouts, self.hops, strict=False)]
+        hops = [
+            Hop(hop.index[..., :k], hop.mask[..., :k]) for k, hop in zip(fanouts, self.hops, strict=False)
+        ]
         return replace(self, levels=self.levels[: len(hops) + 1], hops=tuple(hops))
 
     def paths(self, depth: int) -> Hop:
@@ -75,6 +77,19 @@ class Subgraph:
         if near is None or far is None:
             return torch.zeros_like(edges.index)
         return (near[:, None, None] - far[edges.index]) * edges.mask
+
+
+def merge_repeats(neighbours: Tensor, mask: Tensor, near: Tensor) -> tuple[Tensor, Tensor]:
+    """The next level's nodes, and the `Hop.index` into them. A level is never empty: `near` lends a node."""
+    if neighbours.is_cuda:
+        # Merging would stall on the host and change shapes; a GPU encodes the repeats for less.
+        slots = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
+        return torch.cat([neighbours.long().flatten(), near[:1]]), slots
+    present = mask.numpy()
+    nodes, places = np.unique(neighbours.numpy()[present], return_inverse=True)
+    index = np.zeros(present.shape, np.int64)
+    index[present] = places
+    return torch.from_numpy(nodes).long() if len(nodes) else near[:1], torch.from_numpy(index)
 
 
 class Source(Protocol):

@@ -1,0 +1,134 @@
+"""The graph folder: a manifest and memory-mapped arrays. docs/formats.md describes each file."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from xxhash import xxh3_64
+
+from ringfence.errors import InputError
+from ringfence.graph.history import evidence_time, is_fraud
+from ringfence.graph.keys import node_keys
+from ringfence.graph.lists import linked_rows
+from ringfence.graph.needs import offered
+from ringfence.graph.schema import Needs, Schema
+from ringfence.graph.timeline import Timeline
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class JournalMark:
+    """A folder made by `export` holds every write of one store up to this position."""
+
+    store: str
+    position: int
+
+
+def checksum(path: Path) -> str:
+    digest = xxh3_64()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+class Graph:
+    """An open graph folder. Nodes are rows; list `row * relations + r` holds a node's neighbours.
+
+    A transaction instead points, through `array("links")`, at lists that it shares with others.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        try:
+            manifest = json.loads((self.path / MANIFEST).read_bytes())
+            version = manifest["ringfence_graph"]
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{self.path} is not a graph folder. Make one with `ringfence import`."
+            ) from error
+        if version != FORMAT:
+            raise InputError(f"{self.path} has graph format {version}, not {FORMAT}. Upgrade Ringfence.")
+        self.id: str = manifest["id"]
+        self.schema = Schema.from_dict(manifest["schema"])
+        self.edge_counts: dict[str, int] = manifest["edges"]
+        self.journal = JournalMark(**manifest["journal"]) if manifest["journal"] else None
+        self.files: dict[str, dict[str, Any]] = manifest["files"]
+        for name, saved in self.files.items():
+            if not (self.path / name).is_file() or (self.path / name).stat().st_size != saved["bytes"]:
+                raise self._damaged(name)
+        # Everything is mapped now, so that an import over this folder cannot mix two graphs. The mapping is
+        # copy-on-write because torch takes only writable arrays.
+        self._arrays = {
+            name.removesuffix(".npy"): np.asarray(np.load(self.path / name, mmap_mode="c"))
+            for name in self.files
+            if name.endswith(".npy")
+        }
+        self.ids: pa.Array = pa.ipc.open_file(pa.memory_map(str(self.path / "ids.arrow"))).get_batch(0)[0]
+        self.keys: NDArray[np.uint64] = self.array("keys")
+        self.values: NDArray[np.float32] = self.array("values")
+        self.labels: NDArray[np.int16] = self.array("labels")
+        self.label_times: NDArray[np.int64] = self.array("label_times")
+        self.label_known: NDArray[np.int64] = self.array("label_known")
+        self.times: NDArray[np.int64] | None = self._arrays.get("times")
+        self.offsets: NDArray[np.int64] = self.array("offsets")
+        self.members: NDArray[np.int32] = self.array("members")
+        self.splits: dict[str, NDArray[np.int8]] = dict(
+            zip(manifest["splits"], self.array("splits"), strict=True)
+        )
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def array(self, name: str) -> NDArray[Any]:
+        return self._arrays[name]
+
+    def needs(self, fanouts: tuple[int, ...], labels: bool = False) -> Needs:
+        """The needs of a model that reads all of this graph."""
+        return offered(self.schema, fanouts, labels=labels)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """The lists of a graph of transfers or transactions."""
+        times, amounts, totals = map(self.array, ("entry_times", "entry_amounts", "totals"))
+        return Timeline(self.offsets, times, self.members, amounts, totals)
+
+    def frauds(self, labels: NDArray[Any]) -> Timeline:
+        """Each key's frauds among `labels`, by the time that they became evidence."""
+        rows = np.flatnonzero(is_fraud(labels))
+        known = evidence_time(self.schema, self.array("times")[rows], self.label_known[rows])
+        order = np.lexsort((self.keys[rows], known))
+        offsets, places = linked_rows(self.array("links")[rows], order, len(self.offsets) - 1)
+        counts = np.arange(len(places) + 1)[:, None]
+        return Timeline(offsets, known[places], rows[places], np.empty((len(places), 0), np.float32), counts)
+
+    def rows_of_keys(self, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
+        """The row with each key, or -1."""
+        order = self.array("by_key")
+        rows = order.take(np.searchsorted(self.keys, keys, sorter=order), mode="clip")
+        return np.where(self.keys[rows] == keys, rows, -1)
+
+    def rows(self, ids: Sequence[str]) -> NDArray[np.int64]:
+        """The row with each id, or -1."""
+        rows = self.rows_of_keys(node_keys(ids))
+        held = self.ids.take(rows.clip(min=0)).to_pylist()
+        return np.where([asked == found for asked, found in zip(ids, held, strict=True)], rows, -1)
+
+    def verify(self) -> None:
+        """Read every file and compare it with its checksum."""
+        for name, saved in self.files.items():
+            if checksum(self.path / name) != saved["xxh3"]:
+                raise self._damaged(name)
+
+    def _damaged(self, name: str) -> InputError:
+        return InputError(
+            f"{self.path / name} is missing or damaged. Restore the folder, or import it again."
+        )

@@ -1,0 +1,125 @@
+"""Edges, transfers and links, sorted into the ordered lists of a graph folder."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringfence.graph.contents import Edges, Links, Transfers
+from ringfence.graph.keys import NO_LINK
+
+Arrays = dict[str, NDArray[Any]]
+_CHUNK = 1 << 21
+_LOW = np.uint64(0xFFFFFFFF)
+
+
+def edge_lists(edges: Edges, keys: NDArray[np.uint64], relations: int) -> Arrays:
+    """Each list is ordered by the XOR of its two ends' keys, a hash of the edge's external ids.
+
+    So a node's first k neighbours are a fair sample, and the same one in every import and store.
+    """
+    count = len(edges.src)
+    pairs = np.empty(2 * count, np.uint64)
+    for start in range(0, count, _CHUNK):
+        part = slice(start, min(start + _CHUNK, count))
+        src, dst, relation = edges.src[part], edges.dst[part], edges.relation[part]
+        pairs[:count][part] = _pack(src.astype(np.int64) * relations + relation, dst)
+        pairs[count:][part] = _pack(dst.astype(np.int64) * relations + relation, src)
+    pairs.sort()
+
+    lengths = np.zeros(len(keys) * relations + 1, np.int64)
+    members = np.empty(len(pairs), np.int32)
+    start = filled = 0
+    while start < len(pairs):
+        # A chunk ends where a list does.
+        end = int(pairs.searchsorted(pairs[min(start + _CHUNK, len(pairs)) - 1] | _LOW, side="right"))
+        lists, others = _unpack(pairs[start:end][_starts(pairs[start:end])])
+        first = lists[0]
+        apart = lists // relations != others
+        lists, others = lists[apart], others[apart]
+        order = _grouped(lists, np.argsort(keys[lists // relations] ^ keys[others]))
+        members[filled : filled + len(order)] = others[order]
+        counts = np.bincount(lists - first)
+        lengths[first + 1 : first + 1 + len(counts)] = counts
+        start, filled = end, filled + len(order)
+    return {"offsets": lengths.cumsum(), "members": members[:filled]}
+
+
+def transfer_tie(src_key: Any, dst_key: Any, fingerprint: Any) -> Any:
+    """Orders the transfers of one instant, and tells a replay from a new one."""
+    return src_key ^ dst_key ^ fingerprint
+
+
+def transfer_lists(transfers: Transfers, keys: NDArray[np.uint64]) -> Arrays:
+    """An account's list 0 is what came in and list 1 what went out, each by time."""
+    src, dst = transfers.src.astype(np.int64), transfers.dst.astype(np.int64)
+    ties = transfer_tie(keys[src], keys[dst], transfers.fingerprints)
+    order = np.lexsort((src, ties, transfers.times))
+    order = order[_starts(transfers.times[order]) | _starts(ties[order]) | _starts(src[order])]
+    order = order[src[order] != dst[order]]
+
+    lists = np.concatenate([2 * dst[order], 2 * src[order] + 1])
+    places = _grouped(lists, np.arange(len(lists)))
+    lists, members = lists[places], np.concatenate([src[order], dst[order]])[places]
+    entries = np.tile(order, 2)[places]
+    first_contact = np.zeros(len(lists) + 1, np.int64)
+    first_contact[1 + np.unique(_pack(lists, members), return_index=True)[1]] = 1
+    return {
+        "offsets": offsets_of(lists, 2 * len(keys)),
+        "members": members.astype(np.int32),
+        "entry_times": transfers.times[entries],
+        "entry_ties": ties[entries],
+        "entry_amounts": transfers.amounts[entries],
+        "counterparties": first_contact.cumsum(),
+    }
+
+
+def link_lists(links: Links, keys: NDArray[np.uint64], amounts: NDArray[np.float32]) -> Arrays:
+    """One list a key, by time. List 0 is empty, and stands for a missing key."""
+    link_keys = np.union1d(np.unique_values(links.keys), np.array([NO_LINK], np.uint64))
+    numbers = link_keys.searchsorted(links.keys).astype(np.int32)
+    offsets, members = linked_rows(numbers, np.lexsort((keys, links.times)), len(link_keys))
+    return {
+        "times": links.times,
+        "links": numbers,
+        "link_keys": link_keys,
+        "offsets": offsets,
+        "members": members,
+        "entry_times": links.times[members],
+        "entry_amounts": amounts[members],
+    }
+
+
+def linked_rows(
+    links: NDArray[np.int32], rows: NDArray[np.int64], count: int
+) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    """Offsets and members that put each of `rows` in the lists that it links to, in the order given."""
+    lists = links[rows].ravel()
+    places = _grouped(lists, np.flatnonzero(lists))
+    return offsets_of(lists[places], count), rows[places // links.shape[1]].astype(np.int32)
+
+
+def offsets_of(lists: NDArray[Any], count: int) -> NDArray[np.int64]:
+    return np.concatenate([[0], np.bincount(lists, minlength=count).cumsum()])
+
+
+def _grouped(lists: NDArray[Any], order: NDArray[np.int64]) -> NDArray[np.int64]:
+    """`order`, stably sorted by list. Sorting packed integers is several times faster than a stable argsort."""
+    packed = _pack(lists[order], np.arange(len(order)))
+    packed.sort()
+    return order[packed & _LOW]
+
+
+def _pack(high: NDArray[Any], low: NDArray[Any]) -> NDArray[np.uint64]:
+    return high.astype(np.uint64) << np.uint64(32) | low.astype(np.uint64)
+
+
+def _unpack(packed: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    return (packed >> np.uint64(32)).astype(np.int64), (packed & _LOW).astype(np.int64)
+
+
+def _starts(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where each run of equal values begins."""
+    starts = np.ones(len(values), np.bool_)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
