@@ -1,0 +1,88 @@
+"""Raw column values to a network's inputs. What is fitted here is saved with the model."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+Scaling = Literal["log", "quantile"]
+
+QUANTILES = 128
+VOCABULARY = 32  # The commonest categories of a column that get an input each.
+LIMIT = 8.0  # No scaled value lies further from zero, however wild the raw one.
+MISSING = math.inf  # NaN equals nothing, so it is compared as this.
+
+
+class Scaler(nn.Module):
+    """[n, columns] raw values to [n, columns + flags] finite inputs.
+
+    A number becomes sign(x)·log(1 + |x|) or its quantile, centred, with zero for a missing one. A flag
+    marks one common category of a column, or a missing value. Rare and unseen categories raise no flag.
+    """
+
+    landmarks: Tensor  # [columns, 1] where each logarithm starts, or [columns, QUANTILES]
+    scale: Tensor  # [columns]
+    shift: Tensor  # [columns]
+    flag_columns: Tensor  # [flags] int64
+    flag_values: Tensor  # [flags]
+
+    def __init__(self, scaling: Scaling, columns: int, flags: int) -> None:
+        super().__init__()
+        self.scaling, self.flags, self.outputs = scaling, flags, columns + flags
+        self.register_buffer("landmarks", torch.zeros(columns, 1 if scaling == "log" else QUANTILES))
+        self.register_buffer("scale", torch.ones(columns))
+        self.register_buffer("shift", torch.zeros(columns))
+        self.register_buffer("flag_columns", torch.zeros(flags, dtype=torch.int64))
+        self.register_buffer("flag_values", torch.zeros(flags))
+
+    @classmethod
+    def fit(cls, scaling: Scaling, sample: Tensor, categorical: Sequence[int] = ()) -> Self:
+        """Fit to [n, columns] raw values on the CPU; the columns in `categorical` hold category codes."""
+        flags = [(column, code) for column in categorical for code in _commonest(sample[:, column])]
+        flags += [(column, MISSING) for column in sample.isnan().any(0).nonzero().flatten().tolist()]
+        scaler = cls(scaling, sample.shape[1], len(flags))
+        scaler.flag_columns = torch.tensor([column for column, _ in flags], dtype=torch.int64)
+        scaler.flag_values = torch.tensor([value for _, value in flags])
+        if not sample.numel():
+            return scaler
+
+        numbers = sample.where(sample.isfinite(), math.nan)
+        numbers[:, list(categorical)] = math.nan
+        quantiles = numbers.nanquantile(torch.linspace(0, 1, QUANTILES), 0, interpolation="nearest").T
+        quantiles = quantiles.nan_to_num().contiguous()
+        # Starting at the end of the range that is nearest zero keeps years and dates from being flattened.
+        origin = torch.zeros(1).clamp(quantiles[:, :1], quantiles[:, -1:])
+        scaler.landmarks = origin if scaling == "log" else quantiles
+
+        compressed = scaler._compress(numbers)
+        mean = compressed.nanmean(0)
+        spread = (compressed - mean).square().nanmean(0).sqrt()
+        # A column that never varied has untrained weights, which must not meet a new value later.
+        scaler.scale = torch.where(spread > 1e-6, 1 / spread, 0)
+        scaler.shift = -mean.nan_to_num() * scaler.scale
+        return scaler
+
+    def forward(self, values: Tensor) -> Tensor:
+        numbers = torch.addcmul(self.shift, self._compress(values), self.scale)
+        numbers = numbers.nan_to_num_().clamp_(-LIMIT, LIMIT)
+        if not self.flags:
+            return numbers
+        flags = values.index_select(1, self.flag_columns).nan_to_num_(MISSING) == self.flag_values
+        return torch.cat([numbers, flags], 1)
+
+    def _compress(self, values: Tensor) -> Tensor:
+        """Tame the tails, keeping NaN."""
+        if self.scaling == "log":
+            offsets = values - self.landmarks.T
+            return offsets.abs().log1p_().copysign_(offsets)
+        ranks = torch.searchsorted(self.landmarks, values.T.contiguous()).T
+        return values.where(values.isnan(), ranks)
+
+
+def _commonest(codes: Tensor) -> list[float]:
+    """A category seen once could only be memorised."""
+    distinct, counts = codes[~codes.isnan()].unique(return_counts=True)
+    order = counts.argsort(descending=True, stable=True)[:VOCABULARY]
+    return distinct[order][counts[order] > 1].tolist()

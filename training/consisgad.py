@@ -1,0 +1,137 @@
+"""Fit ConsisGAD to a graph: batches in, steps, validation, and the best network out."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ringfence.errors import InputError
+from ringfence.graph.schema import NO_LABEL
+from ringfence.graph.source import FolderSource
+from ringfence.models.consisgad import Architecture, ConsisGAD
+from ringfence.progress import progress
+from training.batches import LabelledRows, Labels, Rows, UnlabelledRows
+from training.consistency import ConsisGADConfig, Losses, Trainer
+from training.stopping import Best, Validation
+
+__all__ = ["ConsisGADConfig", "Fit", "Run", "fit_consisgad"]
+
+SCALER_SAMPLE = 4096
+CHECKS = 16  # Times that a run is validated, if it goes to its last step.
+PATIENCE = 6  # Checks without a gain that end a run.
+FEWEST_STEPS, MOST_STEPS, EPOCHS = 320, 1600, 8
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: ConsisGAD  # On the CPU, ready to predict.
+    curves: dict[str, list[tuple[int, float]]]  # Of (step, value).
+    best_step: int
+
+
+class Run:
+    """A trainer and the batches that it is fed. It draws on torch's global random state."""
+
+    def __init__(
+        self,
+        source: FolderSource,
+        train_rows: Rows,
+        labels: Labels,
+        config: ConsisGADConfig,
+        unlabelled_rows: Rows | None = None,
+    ) -> None:
+        graph, device = source.graph, source.device
+        schema, classes = graph.schema, len(graph.schema.classes)
+        if len(np.unique(labels)) < 2:
+            found = f"only class {schema.classes[labels[0]]!r}" if len(labels) else "no labels"
+            raise InputError(f"The training nodes have {found}. Training needs labels of two classes.")
+        self.source, self.config = source, config
+        self.labelled = LabelledRows.balanced(train_rows, labels, classes, config.balance, device)
+        if unlabelled_rows is not None and len(unlabelled_rows):
+            self.unlabelled = UnlabelledRows(torch.as_tensor(unlabelled_rows, device=device).long(), device)
+        else:
+            # In a timed graph, any other row may lie in the future.
+            everything = unlabelled_rows is None and not schema.timed
+            self.unlabelled = UnlabelledRows(range(len(graph)) if everything else self.labelled.rows, device)
+
+        read_labels = schema.label_delay is not None if config.labels is None else config.labels
+        self.needs = graph.needs(config.fanouts, labels=read_labels)
+        architecture = Architecture(
+            classes=classes,
+            scaling=config.scaling,
+            width=config.width,
+            dropout=config.dropout,
+            input_dropout=config.input_dropout,
+        )
+        typical = torch.cat([self.labelled.draw(SCALER_SAMPLE // 8)[0], self.unlabelled.draw(SCALER_SAMPLE)])
+        sample = source.subgraph(typical.unique(), graph.needs((1,)))
+        self.trainer = Trainer(
+            ConsisGAD.untrained(self.needs, architecture, sample), config, self.labelled.bias
+        )
+        self.generator = torch.Generator(device).manual_seed(int(torch.randint(2**62, ())))
+
+    def step(self) -> Losses:
+        """Lines 2 and 3 of Algorithm 1, then the rest of it on one sampled subgraph."""
+        rows, labels = self.labelled.draw(self.config.labelled_batch)
+        rows = torch.cat([rows, self.unlabelled.draw(self.config.unlabelled_batch)])
+        return self.trainer.step(self.source.subgraph(rows, self.needs, self.generator), labels)
+
+
+def fit_consisgad(
+    source: FolderSource,
+    train_rows: Rows,
+    val_rows: Rows | None,
+    config: ConsisGADConfig,
+    *,
+    seed: int,
+    unlabelled_rows: Rows | None = None,
+    labels: Labels | None = None,
+) -> Fit:
+    """Train on the source's device. On the CPU, a seed and a thread count always give the same model.
+
+    Weights are fitted to the labels of `train_rows` alone. `val_rows` choose the step to keep; unless they
+    hold two classes, every step is run and the last is kept. Consistency training and the scalers read
+    `unlabelled_rows`: by default every node, or in a timed graph the training rows.
+    `labels` has a class for every row of the graph, and is by default the graph's own.
+    """
+    labels = source.graph.labels if labels is None else labels
+    val_rows = np.asarray(() if val_rows is None else val_rows, np.int64)
+    train_labels, val_labels = _known(labels[train_rows], "training"), _known(labels[val_rows], "validation")
+    with torch.random.fork_rng([source.device] if source.device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        run = Run(source, train_rows, train_labels, config, unlabelled_rows)
+        telling = len(np.unique(val_labels)) > 1
+        validation = Validation(source, run.needs, val_rows, val_labels) if telling else None
+        by_labels = EPOCHS * len(train_rows) // config.labelled_batch
+        return _train(run, validation, config.steps or min(max(by_labels, FEWEST_STEPS), MOST_STEPS))
+
+
+def _train(run: Run, validation: Validation | None, steps: int) -> Fit:
+    model, interval = run.trainer.average, max(steps // CHECKS, 1)
+    best, recent = Best(model), []
+    curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
+    for step in progress(range(1, steps + 1), f"Training ConsisGAD ({run.config.scaling})"):
+        recent.append(torch.stack(run.step()))
+        if step % interval and step < steps:
+            continue
+        means, recent = torch.stack(recent).mean(0), []
+        if not means.isfinite().all():
+            raise InputError(f"Training diverged by step {step}. Lower learning_rate.")
+        for name, value in zip(Losses._fields, means.tolist(), strict=True):
+            curves[name].append((step, value))
+        if validation is None:
+            best.step = step
+            continue
+        merit = validation.merit(model)
+        curves["val_merit"].append((step, merit))
+        best.offer(model, merit, step)
+        if step - best.step >= PATIENCE * interval:
+            break
+    return Fit(best.model.cpu(), dict(curves), best.step)
+
+
+def _known(labels: Labels, part: str) -> Labels:
+    if missing := np.count_nonzero(labels == NO_LABEL):
+        raise InputError(f"{missing} of the {len(labels)} {part} nodes have no label. Leave them out.")
+    return labels

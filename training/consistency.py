@@ -1,0 +1,137 @@
+"""One step of ConsisGAD's training: Algorithm 1 of the paper, and its settings."""
+
+import copy
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from ringfence.graph.subgraph import Subgraph
+from ringfence.models.augmenter import MaskAugmenter
+from ringfence.models.consisgad import ConsisGAD
+from ringfence.models.encoding import Scaling
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConsisGADConfig:
+    """The network and its training. docs/consisgad.md explains each setting."""
+
+    scaling: Scaling = "log"
+    fanouts: tuple[int, ...] = (16,)
+    labels: bool | None = None
+    width: int = 32
+    dropout: float = 0.3
+    input_dropout: float = 0.1
+
+    steps: int | None = None
+    labelled_batch: int = 64
+    unlabelled_batch: int = 128
+    balance: float = 0.5
+    learning_rate: float = 0.005
+    weight_decay: float = 0.01
+    averaging: float = 0.95
+
+    consistency_weight: float = 1.0
+    normal_threshold: float = 0.95  # τ_n
+    fraud_threshold: float = 0.85  # τ_a
+    drop_ratio: float = 0.2  # ξ
+    temperature: float = 0.1  # t
+    label_consistency_weight: float = 1.0  # α
+    augmenter_learning_rate: float = 0.005
+
+
+class PseudoLabelled(NamedTuple):
+    """The unlabelled batch as the averaged detector sees it."""
+
+    embeddings: Tensor  # [n, d]
+    labels: Tensor  # [n]
+    confident: Tensor  # [n] bool. V_hq as a mask, so that no shape depends on the data.
+
+    def mean(self, losses: Tensor) -> Tensor:
+        return (losses * self.confident).mean()
+
+
+class Losses(NamedTuple):
+    """Scalars that stay on the device."""
+
+    supervised_loss: Tensor  # Equation 2
+    consistency_loss: Tensor  # Equation 3
+    augmenter_loss: Tensor  # Equation 9
+    confident_share: Tensor
+
+
+class Trainer:
+    """Trains a detector and its augmenter in turns.
+
+    `average` follows the detector's weights. It gives the pseudo-labels, and is the model that is kept.
+    """
+
+    def __init__(self, detector: ConsisGAD, config: ConsisGADConfig, sampling_bias: Tensor) -> None:
+        device = sampling_bias.device
+        self.config, self.sampling_bias, self.steps = config, sampling_bias, 0
+        self.detector = detector.to(device).train()
+        self.average = copy.deepcopy(detector).eval().requires_grad_(False)
+        width = detector.hidden.in_features
+        self.augmenter = MaskAugmenter(width, config.drop_ratio, config.temperature).to(device)
+        self.detector_optimizer = torch.optim.AdamW(
+            detector.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
+        )
+        self.augmenter_optimizer = torch.optim.Adam(
+            self.augmenter.parameters(), config.augmenter_learning_rate, fused=True
+        )
+        others = [config.fraud_threshold] * (len(sampling_bias) - 1)
+        self.thresholds = torch.tensor([config.normal_threshold, *others], device=device)
+        self.averaged, self.current = _learnt(self.average), _learnt(detector)
+
+    def step(self, subgraph: Subgraph, labels: Tensor) -> Losses:
+        """One round of Algorithm 1. The batch of `subgraph` is the labelled nodes, then unlabelled ones."""
+        pseudo = self.pseudo_label(subgraph, len(labels))
+        masks, augmenter_loss = self.update_augmenter(pseudo)
+        supervised_loss, consistency_loss = self.update_detector(subgraph, labels, pseudo, masks)
+        self.update_average()
+        return Losses(supervised_loss, consistency_loss, augmenter_loss, pseudo.confident.float().mean())
+
+    def pseudo_label(self, subgraph: Subgraph, labelled: int) -> PseudoLabelled:
+        """Lines 4 to 10."""
+        embeddings = self.average.embed(subgraph)[labelled:]
+        confidence, labels = self.average.classify(embeddings).softmax(1).max(1)
+        return PseudoLabelled(embeddings, labels, confidence >= self.thresholds[labels])
+
+    def update_augmenter(self, pseudo: PseudoLabelled) -> tuple[Tensor, Tensor]:
+        """Lines 11 to 15: masks that move an embedding far and keep its label. Gives them and the loss."""
+        masks = self.augmenter(pseudo.embeddings)
+        augmented = masks * pseudo.embeddings
+        inconsistency = cross_entropy(self.average.classify(augmented), pseudo.labels, reduction="none")
+        diversity = torch.pairwise_distance(augmented, pseudo.embeddings)
+        loss = pseudo.mean(self.config.label_consistency_weight * inconsistency - diversity)
+        _descend(self.augmenter_optimizer, loss)
+        return masks.detach(), loss.detach()
+
+    def update_detector(
+        self, subgraph: Subgraph, labels: Tensor, pseudo: PseudoLabelled, masks: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Lines 16 to 21: fit the labels, and the pseudo-labels from masked embeddings."""
+        labelled, unlabelled = self.detector.embed(subgraph).split([len(labels), len(masks)])
+        supervised = cross_entropy(self.detector.classify(labelled) + self.sampling_bias, labels)
+        augmented = self.detector.classify(masks * unlabelled)
+        consistency = pseudo.mean(cross_entropy(augmented, pseudo.labels, reduction="none"))
+        _descend(self.detector_optimizer, supervised + self.config.consistency_weight * consistency)
+        return supervised.detach(), consistency.detach()
+
+    def update_average(self) -> None:
+        self.steps += 1
+        # A plain mean at first, so that the random start leaves no trace.
+        torch._foreach_lerp_(self.averaged, self.current, max(1 - self.config.averaging, 1 / self.steps))
+
+
+def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimizer.zero_grad()
+    torch.autograd.backward(loss)
+    optimizer.step()
+
+
+def _learnt(model: ConsisGAD) -> list[Tensor]:
+    """Weights and norm statistics, sharing the model's memory."""
+    return [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
