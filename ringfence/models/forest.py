@@ -1,0 +1,39 @@
+"""Trees over `Aggregates`. However they were grown, LightGBM's text format holds them and LightGBM runs them."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from lightgbm import Booster
+from numpy.typing import NDArray
+
+from ringfence.graph.schema import Needs
+from ringfence.models.aggregates import Aggregates
+
+
+@dataclass(frozen=True)
+class Forest:
+    aggregates: Aggregates
+    trees: Booster
+
+    @property
+    def needs(self) -> Needs:
+        return self.aggregates.needs
+
+    def vote(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
+        """[batch, classes] probabilities, from what `aggregates` computed."""
+        # One thread: waking others costs more than a request's worth of rows, and starves the service.
+        votes = np.asarray(self.trees.predict(inputs, num_threads=1))
+        return votes if votes.ndim == 2 else np.stack([1 - votes, votes], axis=1)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "aggregates.json").write_text(json.dumps(asdict(self.aggregates)))
+        (folder / "trees.txt").write_text(self.trees.model_to_string())
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        aggregates = Aggregates.from_dict(json.loads((folder / "aggregates.json").read_text()))
+        return cls(aggregates, Booster(model_str=(folder / "trees.txt").read_text()))

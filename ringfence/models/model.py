@@ -1,0 +1,128 @@
+"""The model that is registered and served: weighted members, a calibration and a threshold."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ringfence.errors import InputError
+from ringfence.graph.schema import Needs
+from ringfence.graph.subgraph import Subgraph
+from ringfence.models.aggregates import Aggregates
+from ringfence.models.calibration import Calibration
+from ringfence.models.consisgad import ConsisGAD
+from ringfence.models.forest import Forest
+
+FORMAT = 1
+
+Learner = ConsisGAD | Forest
+LEARNERS: dict[str, type[Learner]] = {"ConsisGAD": ConsisGAD, "Forest": Forest}
+
+
+def joint_needs(learners: Sequence[Learner]) -> Needs:
+    """The smallest subgraph that serves them all."""
+    needs = [learner.needs for learner in learners]
+    depth = max(len(each.fanouts) for each in needs)
+    fanouts = (max(each.fanouts[hop] for each in needs if hop < len(each.fanouts)) for hop in range(depth))
+    return replace(needs[0], fanouts=tuple(fanouts), labels=any(each.labels for each in needs))
+
+
+def predict_each(learners: Sequence[Learner], subgraph: Subgraph) -> NDArray[np.float64]:
+    """[learners, batch, classes]. Forests that share a recipe share its result."""
+    inputs: dict[Aggregates, NDArray[np.float32]] = {}
+    votes = []
+    for learner in learners:
+        if isinstance(learner, Forest):
+            if learner.aggregates not in inputs:
+                inputs[learner.aggregates] = learner.aggregates.compute(subgraph)
+            votes.append(learner.vote(inputs[learner.aggregates]))
+        else:
+            votes.append(learner.predict(subgraph).numpy())
+    return np.array(votes, np.float64)
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    weight: float
+    learner: Learner
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Lineage:
+    """What a model was made from: enough to train it again, and to judge it on labels that it never saw."""
+
+    graph_id: str
+    split: str | None
+    settings: dict[str, Any]  # Of `TrainConfig`.
+    fitted: NDArray[np.uint64]  # The `node_key` of each node whose label fitted weights or trees.
+    held_out: NDArray[
+        np.uint64
+    ]  # Of those that selected, stopped and calibrated; out of fold, the same ones.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    kind: str  # As given to `train --model`.
+    classes: tuple[str, ...]
+    members: tuple[Member, ...]
+    calibration: Calibration
+    threshold: float  # A score from this one up is flagged.
+    lineage: Lineage
+
+    @cached_property
+    def needs(self) -> Needs:
+        return joint_needs([member.learner for member in self.members])
+
+    def predict(self, subgraph: Subgraph) -> Tensor:
+        """[batch, classes] calibrated float32 probabilities."""
+        votes = predict_each([member.learner for member in self.members], subgraph)
+        blended = sum(member.weight * vote for member, vote in zip(self.members, votes, strict=True))
+        return torch.from_numpy(self.calibration.apply(blended).astype(np.float32))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, member in enumerate(self.members):
+            member.learner.save(folder / f"member-{number}")
+        lineage = asdict(self.lineage)
+        np.savez(folder / "lineage.npz", fitted=lineage.pop("fitted"), held_out=lineage.pop("held_out"))
+        manifest = {
+            "format": FORMAT,
+            "kind": self.kind,
+            "classes": self.classes,
+            "members": [(each.name, each.weight, type(each.learner).__name__) for each in self.members],
+            "calibration": asdict(self.calibration),
+            "threshold": self.threshold,
+            "lineage": lineage,
+        }
+        (folder / "model.json").write_text(json.dumps(manifest))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Reads JSON, text, safetensors and plain arrays; it runs no code from the folder."""
+        saved = json.loads((folder / "model.json").read_text())
+        if saved["format"] != FORMAT:
+            raise InputError(
+                f"{folder} holds a model of format {saved['format']}, and this Ringfence reads {FORMAT}. "
+                "Use the release that trained it, or train it again."
+            )
+        with np.load(folder / "lineage.npz") as keys:
+            lineage = Lineage(**saved["lineage"], **keys)
+        return cls(
+            kind=saved["kind"],
+            classes=tuple(saved["classes"]),
+            members=tuple(
+                Member(name, weight, LEARNERS[learner].load(folder / f"member-{number}"))
+                for number, (name, weight, learner) in enumerate(saved["members"])
+            ),
+            calibration=Calibration(**{name: tuple(value) for name, value in saved["calibration"].items()}),
+            threshold=saved["threshold"],
+            lineage=lineage,
+        )

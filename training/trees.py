@@ -1,0 +1,114 @@
+"""Grows a forest's trees, in one of three ways. Each way wins on some graphs."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import lightgbm
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+
+from ringfence.errors import InputError
+
+Method = Literal["extra trees", "random forest", "boosting"]
+Inputs = NDArray[np.float32]
+Labels = NDArray[np.int64]
+
+# Bits of LightGBM's `decision_type`.
+MISSING_GOES_LEFT = 2
+MISSING_IS_NAN = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForestConfig:
+    """The `[forest]` table of a configuration file."""
+
+    methods: tuple[Method, ...] = ("extra trees", "random forest", "boosting")
+    fanout: int = 32
+    second_fanout: int = 4  # Zero never tries a second hop.
+    trees: int = 100
+    rounds: int = 200  # Of boosting.
+
+    def __post_init__(self) -> None:
+        if not self.methods:
+            raise InputError("forest.methods must name at least one method.")
+        for name, low, high in [
+            ("fanout", 1, 32),
+            ("second_fanout", 0, 32),
+            ("trees", 1, 10_000),
+            ("rounds", 1, 10_000),
+        ]:
+            if not low <= getattr(self, name) <= high:
+                raise InputError(f"forest.{name} must be from {low} to {high}, not {getattr(self, name)}.")
+
+
+def grow(
+    method: Method, inputs: Inputs, labels: Labels, classes: int, config: ForestConfig, seed: int
+) -> lightgbm.Booster:
+    if method == "boosting":
+        return _boost(inputs, labels, classes, config.rounds, seed)
+    ensemble = ExtraTreesClassifier if method == "extra trees" else RandomForestClassifier
+    forest = ensemble(config.trees, criterion="entropy", random_state=seed, n_jobs=torch.get_num_threads())
+    return as_booster(forest.fit(inputs, labels), classes)
+
+
+def _boost(inputs: Inputs, labels: Labels, classes: int, rounds: int, seed: int) -> lightgbm.Booster:
+    settings = {
+        **({"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}),
+        "learning_rate": 0.05,
+        "num_leaves": 16,
+        "min_data_in_leaf": min(20, max(2, len(labels) // 30)),
+        "feature_fraction": 0.3,
+        "lambda_l2": 1,
+        "max_bin": 63,
+        "seed": seed,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": torch.get_num_threads(),
+        "verbosity": -1,
+    }
+    return lightgbm.train(settings, lightgbm.Dataset(inputs, labels), rounds)
+
+
+def as_booster(forest: Any, classes: int) -> lightgbm.Booster:
+    """A fitted scikit-learn forest, rewritten as a LightGBM model that gives the same probabilities."""
+    outputs = [1] if classes == 2 else range(classes)
+    trees = []
+    for estimator in forest.estimators_:
+        shares = np.zeros((estimator.tree_.node_count, classes))
+        shares[:, forest.classes_] = estimator.tree_.value[:, 0]
+        trees += [_tree_fields(estimator.tree_, shares[:, c] / len(forest.estimators_)) for c in outputs]
+    width = forest.n_features_in_
+    header = {
+        "version": "v4",
+        "num_class": len(outputs),
+        "num_tree_per_iteration": len(outputs),
+        "label_index": 0,
+        "max_feature_idx": width - 1,
+        "feature_names": [f"Column_{i}" for i in range(width)],
+        "feature_infos": ["none"] * width,
+    }
+    sections = [header, *({"Tree": number, **fields} for number, fields in enumerate(trees))]
+    return lightgbm.Booster(model_str="\n".join(["tree", *map(_section, sections), "end of trees\n"]))
+
+
+def _tree_fields(tree: Any, values: NDArray[np.float64]) -> dict[str, Any]:
+    """LightGBM numbers splits and leaves apart, and points to leaf i as ~i."""
+    leaf = tree.children_left < 0
+    split = ~leaf
+    number = np.where(leaf, -leaf.cumsum(), split.cumsum() - 1)
+    return {
+        "num_leaves": leaf.sum(),
+        "num_cat": 0,
+        "split_feature": tree.feature[split],
+        "threshold": tree.threshold[split],
+        "decision_type": MISSING_IS_NAN + MISSING_GOES_LEFT * tree.missing_go_to_left[split],
+        "left_child": number[tree.children_left[split]],
+        "right_child": number[tree.children_right[split]],
+        "leaf_value": values[leaf],
+    }
+
+
+def _section(fields: dict[str, Any]) -> str:
+    return "".join(f"{key}={' '.join(map(str, np.ravel(value).tolist()))}\n" for key, value in fields.items())
