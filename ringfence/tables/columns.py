@@ -1,0 +1,102 @@
+"""Turns whole columns into arrays, with the values that the cell parsers give."""
+
+import unicodedata
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ringfence.graph.schema import DAY, Column
+from ringfence.tables.cells import MAX_NUMBER, as_category_name
+from ringfence.tables.inference import Kinds
+from ringfence.tables.reading import Notation
+from ringfence.tables.table import Table
+from ringfence.tables.times import UNIT_NAMES, latest_allowed
+from ringfence.tables.wording import listed, quoted
+
+NAMED_CATEGORIES = 64
+
+_ADVICE = ". Mend it, or pass the column to --categorical or --ignore"
+
+
+def read_features(
+    table: Table, kinds: Kinds, notation: Notation, times: NDArray[np.int64] | None = None
+) -> tuple[tuple[Column, ...], NDArray[np.float32]]:
+    """The columns and their [rows, columns] values. Given `times`, a date counts the days before its row."""
+    columns = []
+    values = np.empty((len(table), len(kinds)), np.float32)
+    for place, (name, kind) in enumerate(kinds.items()):
+        names: list[str] = []
+        use: str = kind
+        if kind == "number":
+            parsed = read_numbers(table, name, notation)
+        elif kind == "date":
+            dates = _read_moments(table, name, notation)
+            # NumPy divides as Python does; polars multiplies by the reciprocal, which can differ by a bit.
+            span = dates if times is None else pl.Series(times) - dates
+            parsed = pl.Series(span.cast(pl.Float64).to_numpy() / DAY, nan_to_null=True)
+            use = "date, as days since 1970" if times is None else "date, as days before the transaction"
+        else:
+            parsed = table.parse(name, notation.parser(kind), pl.Float64, _ADVICE)
+        if kind == "category":
+            names = category_names(table, name)
+            use = f"category, {len(names):,} values"
+            _warn_of_spellings(table, name, names[:1000])
+        if missing := parsed.null_count():
+            use += f", {missing:,} missing"
+        table.uses[name] = use
+        values[:, place] = parsed.to_numpy()
+        columns.append(Column(name, kind, tuple(names[:NAMED_CATEGORIES])))
+    return tuple(columns), values
+
+
+def read_numbers(table: Table, column: str, notation: Notation) -> pl.Series:
+    """Float64, with null for a missing value. A plain column never leaves polars."""
+    cells = table[column]
+    if cells.dtype.is_numeric() or (cells.dtype == pl.String and notation.decimal == "point"):
+        numbers = cells.cast(pl.Float64, strict=False)
+        if numbers.null_count() == cells.null_count():
+            numbers = numbers.fill_nan(None)
+            if not (numbers.abs() > MAX_NUMBER).any():
+                return pl.Series(numbers.to_numpy() + 0.0, nan_to_null=True)
+    return table.parse(column, notation.parser("number"), pl.Float64, _ADVICE)
+
+
+def read_times(table: Table, column: str, notation: Notation, *, required: bool = True) -> pl.Series:
+    """When each row took place, as Int64 microseconds."""
+    if table[column].dtype.is_temporal():
+        times = _read_moments(table, column, notation)
+    else:
+        times = table.parse(column, notation.time_parser(), pl.Int64)
+        how = UNIT_NAMES[notation.time_unit] if notation.time_unit else notation.date_order
+        if how:
+            table.uses[column] += f", read as {how}" + " (see --time-unit)" * bool(notation.time_unit)
+    if required:
+        table.check(column, times.is_null(), "is empty. Every row needs a time")
+    advice = ". Check --time-unit" if notation.time_unit else ""
+    table.check(column, times > latest_allowed(), f"is more than a day in the future{advice}")
+    return times
+
+
+def category_names(table: Table, column: str) -> list[str]:
+    """The commonest first."""
+    counts = table.parse(column, as_category_name, pl.String).drop_nulls().alias("name").value_counts()
+    return counts.sort("count", "name", descending=[True, False])["name"].to_list()
+
+
+def _read_moments(table: Table, column: str, notation: Notation) -> pl.Series:
+    if table[column].dtype in (pl.Date, pl.Datetime):
+        return table[column].dt.epoch("us")
+    return table.parse(column, notation.parser("date"), pl.Int64, _ADVICE)
+
+
+def _warn_of_spellings(table: Table, column: str, names: list[str]) -> None:
+    first: dict[str, str] = {}
+    for name in names:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if first.setdefault(plain, name) != name:
+            table.warnings.append(
+                f"{table.name}: column {quoted(column)} spells one value in two ways, "
+                f"{listed([first[plain], name])}. They count as two categories."
+            )
+            return

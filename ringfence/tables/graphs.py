@@ -1,0 +1,112 @@
+"""Imports a graph that already exists, as a table of nodes and a table of edges."""
+
+from collections.abc import Iterable
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ringfence.errors import InputError
+from ringfence.graph.contents import Contents, Edges
+from ringfence.graph.schema import Schema
+from ringfence.tables.columns import read_features
+from ringfence.tables.files import read_parts
+from ringfence.tables.inference import infer_kinds, infer_notation
+from ringfence.tables.inputs import File, Imported, Inputs
+from ringfence.tables.labels import file_labels, find_id, own_labels, read_labels, read_splits
+from ringfence.tables.options import ImportOptions
+from ringfence.tables.reading import Reading
+from ringfence.tables.table import Index, Table
+from ringfence.tables.wording import quoted
+
+MAX_RELATIONS = 32
+ONLY_RELATION = "edge"
+SRC_NAMES = ("src", "source", "from", "sender", "srcid", "sourceid", "fromid")
+DST_NAMES = ("dst", "target", "to", "receiver", "dest", "destination", "dstid", "targetid", "toid")
+
+
+def import_graph(
+    nodes: File,
+    edges: File,
+    out: File,
+    *,
+    labels: File | None = None,
+    splits: File | None = None,
+    id: str | None = None,
+    src: str | None = None,
+    dst: str | None = None,
+    relation: str | None = None,
+    options: ImportOptions | None = None,
+) -> Imported:
+    """Import nodes (an id, features and perhaps a label) and undirected edges (src, dst, perhaps relation).
+
+    `id`, `src`, `dst` and `relation` name those columns where the files call them something unusual.
+    """
+    inputs = Inputs(out, options := options or ImportOptions())
+    if options.amount:
+        raise InputError("--amount is for --transfers and --transactions.")
+    table = inputs.open(nodes)
+    edge_parts = read_parts(Path(edges), options.encoding)
+    first = inputs.add(next(edge_parts))
+    labels_table, splits_table = inputs.open_optional(labels), inputs.open_optional(splits)
+    inputs.check_flags()
+
+    id = find_id(table, "--id", id)
+    src = first.require("one end", "--from", src, SRC_NAMES)
+    dst = first.require("the other end", "--to", dst, DST_NAMES)
+    relation = first.find("the relation", "--relation", relation, ("relation", "edgetype", "etype", "type"))
+    sources = own_labels(table, id, options, labels_table) + file_labels(labels_table, options, id_like=id)
+    kinds = infer_kinds(table, options)
+    notation = infer_notation([(table, kinds)], [(s.table, s.time) for s in sources if s.time], options)
+
+    ids = table.ids(id)
+    table.check(id, ~ids.is_first_distinct(), "is in an earlier row too")
+    index = Index(ids, table.name)
+    columns, values = read_features(table, kinds, notation)
+    found = read_labels(sources, index, notation, options)
+    parts = read_splits(splits_table, index, id)
+    relations, structure = _read_edges(chain([first], edge_parts), index, src, dst, relation)
+
+    reading = Reading(notation=notation, label_words=found.meanings, ignored=inputs.ignored())
+    schema = Schema(
+        kind="graph", columns=columns, relations=relations, classes=found.classes, reading=reading.to_dict()
+    )
+    contents = Contents(
+        schema=schema,
+        ids=ids.to_arrow(),
+        values=values,
+        labels=found.values,
+        label_times=found.times,
+        structure=structure,
+        splits=parts,
+    )
+    return inputs.write(contents)
+
+
+def _read_edges(
+    parts: Iterable[Table], index: Index, src: str, dst: str, relation: str | None
+) -> tuple[tuple[str, ...], Edges]:
+    """The relations in order of name, and the edges. Only one part's text is in memory at a time."""
+    names: list[str] = []
+    sources, targets, codes = [], [], []
+    for part in parts:
+        if lacking := {src, dst, relation or src}.difference(part.frame.columns):
+            raise part.lacks(f"column {quoted(lacking.pop())} in some of its rows")
+        sources.append(index.locate(part, src))
+        targets.append(index.locate(part, dst))
+        if relation is None:
+            codes.append(np.zeros(len(part), np.int16))
+            continue
+        cells = part.ids(relation)
+        names += set(cells.unique().head(MAX_RELATIONS + 1)).difference(names)
+        if len(names) > MAX_RELATIONS:
+            raise InputError(
+                f"{part.name}: column {quoted(relation)} has more than {MAX_RELATIONS} relations. "
+                "Merge some, or pass it to --ignore."
+            )
+        codes.append(Index(pl.Series(names, dtype=pl.String), part.name).rows(cells).astype(np.int16))
+    names = names or [ONLY_RELATION]
+    ranks = np.argsort(np.argsort(names)).astype(np.int16)
+    relations = np.concatenate([ranks[part] for part in codes])
+    return tuple(sorted(names)), Edges(np.concatenate(sources), np.concatenate(targets), relations)

@@ -1,0 +1,153 @@
+"""Reads labels and splits, from a table's own columns or from files of their own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ringfence.errors import InputError
+from ringfence.graph.contents import Part
+from ringfence.graph.schema import ALWAYS, NO_LABEL
+from ringfence.tables.cells import CellError, as_word
+from ringfence.tables.classes import BINARY, LabelParser, Meanings, label_word, settle_classes
+from ringfence.tables.columns import read_times
+from ringfence.tables.inference import is_id_name
+from ringfence.tables.options import ImportOptions
+from ringfence.tables.reading import Notation
+from ringfence.tables.table import Index, Table
+from ringfence.tables.wording import listed, words
+
+ID_NAMES = ("id", "nodeid", "node", "accountid", "account", "address", "userid", "user", "customerid")
+LABEL_NAMES = ("label", "isfraud", "fraud", "fraudlabel", "fraudflag", "isfraudulent", "class", "target", "y")
+
+_EVENTS = ("", "label", "labelled", "labeled", "report", "reported", "chargeback", "fraud", "flagged")
+_TIME_NAMES = tuple(event + time for event in _EVENTS for time in ("time", "timestamp", "date", "at"))
+_PARTS = {"train": Part.TRAIN, "test": Part.TEST} | dict.fromkeys(["val", "valid", "validation"], Part.VAL)
+
+
+@dataclass(frozen=True)
+class LabelColumns:
+    """Where one table keeps its labels."""
+
+    table: Table
+    id: str
+    label: str
+    time: str | None = None
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: tuple[str, ...]
+    meanings: Meanings
+    values: NDArray[np.int16]  # [nodes]
+    times: NDArray[np.int64] | None  # [nodes]
+
+
+def find_id(table: Table, flag: str, name: str | None, like: str | None = None) -> str:
+    """The id column: the one named, else one named `like` the main table's, else the evident one."""
+    id_named = [column for column in table.unused if is_id_name(column)]
+    guesses = [like or "", *ID_NAMES, *(id_named if len(id_named) == 1 else [])]
+    return table.require("the id", flag, name, ["".join(words(guess)) for guess in guesses if guess])
+
+
+def own_labels(
+    table: Table, id_column: str, options: ImportOptions, file: Table | None
+) -> list[LabelColumns]:
+    """The label column of the nodes or transactions themselves, if they have one."""
+    name = options.label
+    if name is not None and file is not None and table.match(name) is None:
+        name = None
+    # A column named y or target is as likely a feature, so only a labels file's is taken for the label.
+    column = table.find("the label", "--label", name, LABEL_NAMES[:-2])
+    return [] if column is None else [LabelColumns(table, id_column, column)]
+
+
+def file_labels(
+    table: Table | None, options: ImportOptions, *, id_like: str | None = None, time_like: str | None = None
+) -> list[LabelColumns]:
+    """The columns of the labels file, if there is one."""
+    if table is None:
+        return []
+    name = options.label
+    if name is not None and id_like is not None and table.match(name) is None:
+        name = None  # It may be the main table's, which `own_labels` checks.
+    label = table.require("the label", "--label", name, LABEL_NAMES)
+    time_names = [*_TIME_NAMES, *(["".join(words(time_like))] if time_like else [])]
+    time = table.find("the label's time", "--label-time", options.label_time, time_names)
+    only = table.unused[0] if len(table.unused) == 1 else None
+    return [LabelColumns(table, find_id(table, "--label-id", options.label_id or only, id_like), label, time)]
+
+
+def read_labels(
+    sources: Sequence[LabelColumns], index: Index, notation: Notation, options: ImportOptions
+) -> Labels:
+    """A later source overrides an earlier one for the ids that it lists."""
+    found = {
+        word
+        for source in sources
+        for word in source.table.parse(source.label, label_word, pl.String).drop_nulls().unique()
+    }
+    where = " with ".join(f"{source.table.name} (column {listed([source.label])})" for source in sources)
+    classes, meanings = settle_classes(found, where or "The import", options)
+    parser = LabelParser(classes, meanings)
+    values = np.full(len(index), NO_LABEL, np.int16)
+    times = np.full(len(index), ALWAYS) if any(source.time for source in sources) else None
+    for source in sources:
+        table = source.table
+        names = table.parse(source.label, parser, pl.String)
+        given = pl.DataFrame(
+            {
+                "row": index.locate(table, source.id),
+                "label": Index(pl.Series(classes), "the classes").rows(names),
+                "time": read_times(table, source.time, notation, required=False) if source.time else None,
+            }
+        ).with_columns(pl.col("time").cast(pl.Int64).fill_null(ALWAYS))
+        if given["row"].n_unique() < len(given):
+            clash = given.select(pl.col("label") != pl.col("label").first().over("row", "time")).to_series()
+            table.check(
+                source.id, clash, "has another label in an earlier row. Keep one, or give each a time"
+            )
+            given = given.sort("time").unique("row", keep="last")
+        values[given["row"].to_numpy()] = given["label"].to_numpy()
+        if times is not None:
+            times[given["row"].to_numpy()] = given["time"].to_numpy()
+        table.uses[source.label] += _describe(classes, meanings)
+    return Labels(classes, meanings, values, times)
+
+
+def read_splits(table: Table | None, index: Index, id_like: str | None = None) -> dict[str, NDArray[np.int8]]:
+    if table is None:
+        return {}
+    id_column = find_id(table, "a header of id", None, id_like)
+    rows = index.locate(table, id_column)
+    table.check(id_column, ~pl.Series(rows).is_first_distinct(), "is in an earlier row too")
+    splits = {}
+    for name in table.unused:
+        if name.startswith("Unnamed: "):
+            table.ignore(name, "no name")
+            continue
+        splits[name] = np.zeros(len(index), np.int8)
+        splits[name][rows] = table.parse(name, _as_part, pl.Int8).fill_null(Part.NONE.value).to_numpy()
+        table.uses[name] = "a split"
+    if not splits:
+        raise InputError(f"{table.name} needs a column for each split, holding train, val, test or nothing.")
+    return splits
+
+
+def _as_part(cell: object) -> int | None:
+    if (word := as_word(cell)) is None:
+        return None
+    if word.lower() not in _PARTS:
+        raise CellError("is not train, val, test or empty")
+    return _PARTS[word.lower()].value
+
+
+def _describe(classes: tuple[str, ...], meanings: Meanings) -> str:
+    titles: dict[str | None, str] = {"1": "fraud", "0": "legitimate"} if classes == BINARY else {}
+    groups = {
+        title: [word for word in meanings if meanings[word] == meaning]
+        for meaning, title in (titles | {None: "unknown"}).items()
+    }
+    return "".join(f"; {title}: {listed(group, 4)}" for title, group in groups.items() if group)

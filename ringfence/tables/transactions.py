@@ -1,0 +1,145 @@
+"""Imports transactions that share cards, terminals or devices. The transactions are the nodes."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ringfence.errors import InputError
+from ringfence.graph.contents import Contents, Links
+from ringfence.graph.keys import NO_LINK
+from ringfence.graph.schema import NO_LABEL, Schema
+from ringfence.tables.amounts import transaction_amounts
+from ringfence.tables.cells import MISSING, as_link
+from ringfence.tables.classes import BINARY
+from ringfence.tables.columns import read_features, read_times
+from ringfence.tables.inference import infer_kinds, infer_notation
+from ringfence.tables.inputs import File, Imported, Inputs
+from ringfence.tables.labels import file_labels, own_labels, read_labels, read_splits
+from ringfence.tables.options import ImportOptions
+from ringfence.tables.reading import Reading
+from ringfence.tables.table import Index, Table
+from ringfence.tables.times import read_duration
+from ringfence.tables.wording import listed, quoted
+
+MAX_LINKS = 16
+
+
+def import_transactions(
+    transactions: File,
+    out: File,
+    *,
+    id: str,
+    time: str,
+    links: Sequence[str],
+    label_delay: str | None = None,
+    labels: File | None = None,
+    splits: File | None = None,
+    options: ImportOptions | None = None,
+) -> Imported:
+    """Import one transaction a row. Each of the `links` columns joins it to earlier ones with that value.
+
+    `label_delay`, such as "7d", is how long a label takes to arrive. Without it, no score uses labels.
+    """
+    inputs = Inputs(out, options := options or ImportOptions())
+    if isinstance(links, str) or not 1 <= len(links) <= MAX_LINKS:
+        raise InputError(f"Name 1 to {MAX_LINKS} columns with --link, such as the card and the terminal.")
+    if options.unlabelled == "legitimate" and label_delay is None:
+        raise InputError("--unlabelled legitimate needs --label-delay, to say how long a label may take.")
+    table = inputs.open(transactions)
+    labels_table, splits_table = inputs.open_optional(labels), inputs.open_optional(splits)
+    inputs.check_flags()
+
+    id, time = table.require("the id", "--id", id), table.require("the time", "--time", time)
+    links = [table.require("a link", "--link", link) for link in links]
+    table.secret.update(links)
+    own = own_labels(table, id, options, labels_table)
+    sources = own + file_labels(labels_table, options, id_like=id, time_like=time)
+    kinds = infer_kinds(table, options)
+    time_columns = [(table, time), *((source.table, source.time) for source in sources if source.time)]
+    notation = infer_notation([(table, kinds)], time_columns, options)
+    delay = None if label_delay is None else read_duration(label_delay, notation.time_unit)
+
+    ids = table.ids(id)
+    times = read_times(table, time, notation).to_numpy()
+    keys = np.column_stack([_read_keys(table, link) for link in links])
+    columns, values = read_features(table, kinds, notation, times)
+    amounts = transaction_amounts(table, kinds, notation, times, options)
+    for amount in amounts:
+        table.uses[amount] += ", summed over each link's history"
+    first = ids.is_first_distinct().to_numpy()
+    index = Index(ids.filter(first), table.name)
+    if not first.all():
+        _check_repeats(table, id, np.flatnonzero(first)[index.rows(ids)], [times[:, None], keys, values])
+        times, keys, values = times[first], keys[first], values[first]
+
+    found = read_labels(sources, index, notation, options)
+    if found.classes != BINARY:
+        raise InputError(
+            f"A transaction is fraud or legitimate, but the labels are {listed(found.classes)}. "
+            "Say which mean fraud with --fraud."
+        )
+    parts = read_splits(splits_table, index, id)
+    complete = delay is not None and bool((found.values != NO_LABEL).all())
+    reading = Reading(
+        notation=notation,
+        id=id,
+        time=time,
+        label=own[0].label if own else None,
+        label_words=found.meanings,
+        ignored=inputs.ignored(),
+    )
+    schema = Schema(
+        kind="transactions",
+        columns=columns,
+        relations=tuple(links),
+        amounts=tuple(amounts),
+        timed=True,
+        label_delay=delay,
+        unlabelled_legitimate=options.unlabelled == "legitimate" if options.unlabelled else complete,
+        reading=reading.to_dict(),
+    )
+    contents = Contents(
+        schema=schema,
+        ids=index.ids.to_arrow(),
+        values=values,
+        labels=found.values,
+        label_times=found.times,
+        structure=Links(times, keys),
+        splits=parts,
+    )
+    return inputs.write(contents)
+
+
+def _read_keys(table: Table, column: str) -> NDArray[np.uint64]:
+    keys = table.parse(column, partial(as_link, column), pl.UInt64)
+    distinct, missing = keys.drop_nulls().n_unique(), keys.null_count()
+    table.uses[column] += f", {distinct:,} values" + f", {missing:,} missing" * bool(missing)
+    about = f"{table.name}: link column {quoted(column)}"
+    if distinct == len(table) - missing:
+        table.warnings.append(f"{about} has no value twice, so it links nothing.")
+    texts = table[column].unique().cast(pl.String).str.to_lowercase()
+    if table[column].dtype == pl.String and texts.str.contains(r"^\d+\.0$").any():
+        table.warnings.append(f'{about} has values that end in ".0". Live rows must send them as that text.')
+    if table[column].dtype == pl.String and texts.is_in(MISSING).any():
+        table.warnings.append(
+            f"{about} holds a word that often means a missing value. It links its rows like any other "
+            "value; leave those cells empty if it should not."
+        )
+    return keys.fill_null(NO_LINK).to_numpy()
+
+
+def _check_repeats(
+    table: Table, id: str, originals: NDArray[np.intp], bodies: Sequence[NDArray[Any]]
+) -> None:
+    """Each row must equal the first with its id, which is at `originals`, in every [rows, n] body."""
+    repeats = np.flatnonzero(originals != np.arange(len(table)))
+    differs = np.zeros(len(table), bool)
+    for body in bodies:
+        again, before = body[repeats], body[originals[repeats]]
+        differs[repeats] |= ((again != before) & ~(np.isnan(again) & np.isnan(before))).any(axis=1)
+    table.check(id, differs, "is in an earlier row with other values")
+    table.uses[id] += f"; {len(repeats):,} repeated rows dropped"
