@@ -17,7 +17,7 @@ from ringfence.graph.history import evidence_time, is_fraud
 from ringfence.graph.keys import node_keys
 from ringfence.graph.lists import linked_rows
 from ringfence.graph.needs import offered
-from ringfence.graph.schema import Needs, Schema
+from ringfence.graph.schema import ALWAYS, Needs, Schema
 from ringfence.graph.timeline import Timeline
 
 FORMAT = 1
@@ -28,8 +28,8 @@ MANIFEST = "manifest.json"
 class JournalMark:
     """A folder made by `export` holds every write of one store up to this position."""
 
-    store: str
     position: int
+    token: str  # Of the entry at that position.
 
 
 def checksum(path: Path) -> str:
@@ -73,6 +73,7 @@ class Graph:
             if name.endswith(".npy")
         }
         self.ids: pa.Array = pa.ipc.open_file(pa.memory_map(str(self.path / "ids.arrow"))).get_batch(0)[0]
+        self.carried = (self.path / "carried.msgpack").read_bytes()
         self.keys: NDArray[np.uint64] = self.array("keys")
         self.values: NDArray[np.float32] = self.array("values")
         self.labels: NDArray[np.int16] = self.array("labels")
@@ -94,6 +95,12 @@ class Graph:
     def needs(self, fanouts: tuple[int, ...], labels: bool = False) -> Needs:
         """The needs of a model that reads all of this graph."""
         return offered(self.schema, fanouts, labels=labels)
+
+    @cached_property
+    def newest_time(self) -> int:
+        """Of any transaction or transfer."""
+        times = self._arrays.get("times", self._arrays.get("entry_times"))
+        return ALWAYS if times is None else int(times.max(initial=ALWAYS))
 
     @cached_property
     def timeline(self) -> Timeline:

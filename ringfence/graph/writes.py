@@ -3,7 +3,15 @@
 Values go by column name, so that a write replays onto a graph whose columns have since changed.
 """
 
+import math
+
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
+
+from ringfence.errors import InputError
+from ringfence.graph.keys import NO_LINK
+from ringfence.graph.schema import MAX_ID_BYTES, NO_LABEL, Schema
 
 
 class Decision(Struct, frozen=True, array_like=True):
@@ -12,6 +20,13 @@ class Decision(Struct, frozen=True, array_like=True):
     score: float
     threshold: float
     version: int
+
+    @property
+    def flagged(self) -> bool:
+        return self.score >= self.threshold
+
+    def as_fields(self) -> tuple[float, float, int]:
+        return self.score, self.threshold, self.version
 
 
 class NodeWrite(Struct, frozen=True, array_like=True, tag="node"):
@@ -61,6 +76,12 @@ class TransactionWrite(Struct, frozen=True, array_like=True, tag="transaction"):
     label: str | None = None
     decision: Decision | None = None
 
+    def values_in(self, schema: Schema) -> list[float]:
+        return [self.values.get(column.name, math.nan) for column in schema.columns]
+
+    def links_in(self, schema: Schema) -> NDArray[np.uint64]:
+        return np.array([self.links.get(name, NO_LINK) for name in schema.relations], np.uint64)
+
 
 class Erasure(Struct, frozen=True, array_like=True, tag="erase"):
     """Erases a node and its edges for good."""
@@ -69,3 +90,39 @@ class Erasure(Struct, frozen=True, array_like=True, tag="erase"):
 
 
 Write = NodeWrite | EdgeWrite | LabelWrite | TransferWrite | TransactionWrite | Erasure
+
+_KINDS = {
+    NodeWrite: ("graph", "transfers"),
+    EdgeWrite: ("graph",),
+    TransferWrite: ("transfers",),
+    TransactionWrite: ("transactions",),
+}
+
+
+def ids_of(write: Write) -> tuple[str, ...]:
+    if isinstance(write, EdgeWrite | TransferWrite):
+        return tuple(end for end in (write.src, write.dst) if end is not None)
+    return () if isinstance(write, Erasure) else (write.id,)
+
+
+def check_fits(write: Write, schema: Schema) -> None:
+    """Raise `InputError` if a graph with this schema has no place for the write."""
+    if schema.kind not in _KINDS.get(type(write), (schema.kind,)):
+        raise InputError(f"A graph of kind {schema.kind!r} takes no {write.__struct_config__.tag} writes.")
+    if isinstance(write, EdgeWrite) and write.relation not in schema.relations:
+        raise InputError(f"The graph has no relation {write.relation!r}.")
+    if isinstance(write, LabelWrite | TransactionWrite) and write.label not in (None, *schema.classes):
+        raise InputError(f"The graph has no class {write.label!r}.")
+    for node_id in ids_of(write):
+        if not 0 < len(node_id.encode()) <= MAX_ID_BYTES:
+            raise InputError(f"An id must be 1 to {MAX_ID_BYTES} bytes long.")
+
+
+def label_index(label: str | None, schema: Schema) -> int:
+    return NO_LABEL if label is None else schema.classes.index(label)
+
+
+def value_rank(time: int, value: float) -> tuple[int, bool, float]:
+    """Of two writes to one value the higher rank wins: the later, or else the larger, so order is no matter."""
+    missing = math.isnan(value)
+    return time, not missing, 0.0 if missing else float(value)

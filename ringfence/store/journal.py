@@ -1,0 +1,51 @@
+"""The journal: every live write, in the order committed. With the snapshot it holds everything."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from ringfence.errors import StoreError
+from ringfence.graph.folder import JournalMark
+from ringfence.graph.writes import Write
+from ringfence.store.backend import Backend
+
+_TOKEN_BYTES = 8
+_ENTRIES_PER_READ = 64
+_decoder = msgspec.msgpack.Decoder(list[Write])
+
+
+def entry_key(position: int) -> bytes:
+    return b"rf:journal:%d" % position
+
+
+def encode_writes(writes: Sequence[Write]) -> bytes:
+    return msgspec.msgpack.encode(writes)
+
+
+def decode_writes(encoded: bytes) -> list[Write]:
+    return _decoder.decode(encoded) if encoded else []
+
+
+def new_entry(writes: Sequence[Write]) -> bytes:
+    """The random token tells this entry from one at the same position in another store, or a restored one."""
+    return secrets.token_bytes(_TOKEN_BYTES) + encode_writes(writes)
+
+
+def mark_at(backend: Backend, position: int) -> JournalMark | None:
+    entry, _ = backend.get([entry_key(position)])
+    return None if entry is None else JournalMark(position, entry[:_TOKEN_BYTES].hex())
+
+
+def read_writes(backend: Backend, after: int, through: int) -> Iterator[list[Write]]:
+    """The writes of a stretch of the journal, some entries at a time."""
+    for first in range(after + 1, through + 1, _ENTRIES_PER_READ):
+        positions = range(first, min(first + _ENTRIES_PER_READ, through + 1))
+        writes = []
+        for position, entry in zip(positions, backend.get(list(map(entry_key, positions))), strict=False):
+            if entry is None:
+                raise StoreError(
+                    f"Journal entry {position} is gone; a publish may have trimmed it. Try again."
+                )
+            writes += decode_writes(entry[_TOKEN_BYTES:])
+        yield writes

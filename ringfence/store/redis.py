@@ -1,0 +1,150 @@
+"""The Redis back end, and what it shares with the one for Redis Cluster."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import wraps
+from itertools import chain, islice
+from typing import Any, ParamSpec, TypeVar
+
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.exceptions import ConnectionError as RedisConnectionError
+from redis.exceptions import RedisClusterException, RedisError
+from redis.retry import Retry
+
+from ringfence.errors import InputError, StoreError
+from ringfence.store.backend import STATE, TIMEOUT, Changes
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+REPLICA_WAIT_MS = 2000
+CHECK_EVERY = 1.0
+KEYS_PER_COMMAND = 10_000
+
+# In a script, KEYS[first] onwards take the values ARGV[first] onwards, and those beyond ARGV are deleted.
+CHANGE = """
+local function change(first)
+    for i = first, #KEYS do
+        if ARGV[i] then redis.call('SET', KEYS[i], ARGV[i]) else redis.call('DEL', KEYS[i]) end
+    end
+end
+"""
+# Redis refuses a script for lack of memory only at its first write, so the changes are all or nothing.
+_COMMIT = f"""{CHANGE}
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+change(2)
+return 1
+"""
+LEASE = """
+local holder = redis.call('GET', KEYS[1])
+if holder and holder ~= ARGV[1] then return 0 end
+if ARGV[2] == '0' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
+return 1
+"""
+
+
+def reporting_failures(method: Callable[P, T]) -> Callable[P, T]:
+    @wraps(method)
+    def reporting(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return method(*args, **kwargs)
+        except (RedisError, RedisClusterException) as error:
+            # A pipeline's message starts with the command, which holds users' data.
+            cause = str(error).rpartition("of pipeline caused error: ")[2]
+            raise StoreError(f"Redis failed: {cause}") from error
+
+    return reporting
+
+
+def connect(client: Any, url: str, **options: Any) -> Any:
+    """A client that reconnects once, at once. That is safe: no command here does harm when repeated."""
+    retry = Retry(NoBackoff(), 1, supported_errors=(RedisConnectionError,))
+    try:
+        return client.from_url(
+            url, protocol=2, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=retry, **options
+        )
+    except ValueError:
+        raise InputError("RINGFENCE_STORE is not a valid address; percent-encode its password.") from None
+
+
+def script_arguments(changes: Changes) -> tuple[list[bytes], list[bytes]]:
+    """Keys and values in the order that `CHANGE` reads them."""
+    values = {key: value for key, value in changes.items() if value is not None}
+    return [*values, *(key for key, value in changes.items() if value is None)], [*values.values()]
+
+
+def check_server(info: dict[str, Any], *, durable: bool) -> None:
+    # The volatile policies evict only keys that expire, and those are leases, which nothing depends on.
+    if info["maxmemory"] and info["maxmemory_policy"].startswith("allkeys"):
+        raise StoreError(
+            f"Redis may evict keys (maxmemory-policy {info['maxmemory_policy']}). Set it to noeviction."
+        )
+    if durable and not info["aof_enabled"]:
+        raise StoreError("Redis would lose writes in a restart. Set `appendonly yes` to take writes.")
+
+
+def online_replicas(info: dict[str, Any]) -> int:
+    """A replica that is still loading its first copy cannot acknowledge, and is not waited for."""
+    return sum(info[f"slave{number}"]["state"] == "online" for number in range(info["connected_slaves"]))
+
+
+def check_replicated(acknowledged: int, replicas: int) -> None:
+    if acknowledged < replicas:
+        raise StoreError(f"Only {acknowledged} of {replicas} Redis replicas took the write. Send it again.")
+
+
+class RedisBackend:
+    def __init__(self, url: str) -> None:
+        self._redis = connect(Redis, url, socket_read_size=1 << 20)
+        self._info: dict[str, Any] = {}
+        self._info_expires = 0.0
+
+    @reporting_failures
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        values: list[bytes | None] = self._redis.execute_command("MGET", *keys, STATE)
+        return values
+
+    @reporting_failures
+    def put(self, changes: Changes) -> None:
+        keys, values = script_arguments(changes)
+        if values:
+            self._redis.execute_command("MSET", *chain.from_iterable(zip(keys, values, strict=False)))
+        if len(keys) > len(values):
+            self._redis.unlink(*keys[len(values) :])
+
+    @reporting_failures
+    def commit(self, expected: bytes | None, state: bytes, changes: Changes) -> bool:
+        keys, values = script_arguments({STATE: state, **changes})
+        replicas = online_replicas(self._server())
+        # WAIT covers the writes of its own connection, so the two go in one pipeline.
+        pipeline = self._redis.pipeline(transaction=False)
+        pipeline.eval(_COMMIT, 1 + len(keys), STATE, *keys, expected or b"", *values)
+        if replicas:
+            pipeline.wait(replicas, REPLICA_WAIT_MS)
+        committed, *acknowledged = pipeline.execute()
+        check_replicated(sum(acknowledged), replicas)
+        return bool(committed)
+
+    @reporting_failures
+    def lease(self, key: bytes, holder: bytes, seconds: float) -> bool:
+        return bool(self._redis.eval(LEASE, 1, key, holder, round(seconds * 1000)))
+
+    @reporting_failures
+    def drop(self, prefix: bytes) -> None:
+        found = self._redis.scan_iter(match=prefix + b"*", count=KEYS_PER_COMMAND)
+        while keys := list(islice(found, KEYS_PER_COMMAND)):
+            self._redis.unlink(*keys)
+
+    @reporting_failures
+    def check(self, *, durable: bool) -> None:
+        check_server(self._server(), durable=durable)
+
+    def close(self) -> None:
+        self._redis.close()
+
+    def _server(self) -> dict[str, Any]:
+        """From INFO and not CONFIG, which hosted services often turn off."""
+        if time.monotonic() >= self._info_expires:
+            self._info, self._info_expires = self._redis.info(), time.monotonic() + CHECK_EVERY
+        return self._info

@@ -1,0 +1,76 @@
+"""Reading the store's keys as of one generation, and drafting changes on top of that."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
+
+from ringfence.errors import StoreError
+from ringfence.store.backend import Backend
+from ringfence.store.layout import Generation, State
+
+
+class TornReadError(StoreError):
+    """Another commit came between two reads. The store catches this and reads again."""
+
+    def __init__(self) -> None:
+        super().__init__("The store changed while it was being read. Try again.")
+
+
+class View(Protocol):
+    generation: Generation
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
+
+
+class Reader:
+    """Every read also fetches the state, so a reply never comes from a generation that is being dropped."""
+
+    def __init__(self, backend: Backend, generation: Generation) -> None:
+        self.generation = generation
+        self._backend = backend
+        self._state: bytes | None = b""
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        values = self._backend.get(keys)
+        state = values.pop()
+        if state != self._state:
+            current = State.decode(state)
+            if self.generation.name not in (current.generation, current.building):
+                raise TornReadError
+            self._state = state
+        return values
+
+
+class Draft:
+    """Changes that are not committed yet, and reads that see them."""
+
+    def __init__(self, reader: Reader, heartbeat: Callable[[], None] = lambda: None) -> None:
+        self.generation = reader.generation
+        self._reader, self._heartbeat = reader, heartbeat
+        self._stored: dict[bytes, bytes | None] = {}
+        self._values: dict[bytes, bytes | None] = {}
+        self._changed: set[bytes] = set()
+
+    def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        self.prefetch(keys)
+        return [self._values[key] for key in keys]
+
+    def prefetch(self, keys: Iterable[bytes]) -> None:
+        self._heartbeat()
+        if wanted := list(set(keys).difference(self._values)):
+            found = dict(zip(wanted, self._reader.get(wanted), strict=True))
+            self._stored |= found
+            self._values |= found
+
+    def __getitem__(self, key: bytes) -> bytes | None:
+        if key not in self._values:
+            self.prefetch([key])
+        return self._values[key]
+
+    def __setitem__(self, key: bytes, value: bytes | None) -> None:
+        """A key that was never read is taken to be new, so read a key before you delete it."""
+        self._heartbeat()
+        self._values[key] = value
+        self._changed.add(key)
+
+    def changes(self) -> dict[bytes, bytes | None]:
+        return {key: self._values[key] for key in self._changed if self._values[key] != self._stored.get(key)}
