@@ -1,5 +1,6 @@
 """Real servers on loopback, for tests and benchmarks."""
 
+import signal
 import socket
 import subprocess
 import time
@@ -42,6 +43,10 @@ class RedisServer:
         self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         wait_until(self.client.ping)
         return self
+
+    def pause(self):
+        """It keeps its connections and answers nothing, like one behind a broken network."""
+        self.process.send_signal(signal.SIGSTOP)
 
     def kill(self):
         self.process.kill()

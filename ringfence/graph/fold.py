@@ -133,7 +133,7 @@ def _set_values(nodes: _Nodes, writes: Sequence[NodeWrite], values: NDArray[np.f
 
 
 def _old_pairs(nodes: _Nodes) -> tuple[NDArray[Any], ...]:
-    """Each old edge or transfer once, unless an end is erased: its entry, its ends' new rows and its relation."""
+    """Each old edge or transfer that is not erased, once: its entry, its ends' new rows, its relation."""
     graph = nodes.graph
     lists = np.repeat(np.arange(len(graph.offsets) - 1, dtype=np.int32), np.diff(graph.offsets))
     owners, relations = np.divmod(lists, np.int32(len(graph.schema.relations)))

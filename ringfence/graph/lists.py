@@ -104,14 +104,14 @@ def offsets_of(lists: NDArray[Any], count: int) -> NDArray[np.int64]:
 
 
 def _grouped(lists: NDArray[Any], order: NDArray[np.int64]) -> NDArray[np.int64]:
-    """`order`, stably sorted by list. Sorting packed integers is several times faster than a stable argsort."""
+    """`order`, stably sorted by list. Sorting packed integers is much faster than a stable argsort."""
     packed = _pack(lists[order], np.arange(len(order)))
     packed.sort()
-    return order[packed & _LOW]
+    return order.take(_unpack(packed)[1])
 
 
 def _pack(high: NDArray[Any], low: NDArray[Any]) -> NDArray[np.uint64]:
-    return high.astype(np.uint64) << np.uint64(32) | low.astype(np.uint64)
+    return np.asarray(high.astype(np.uint64) << np.uint64(32) | low.astype(np.uint64))
 
 
 def _unpack(packed: NDArray[np.uint64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -37,6 +37,12 @@ class Column:
         return cls(saved["name"], saved["kind"], tuple(saved["categories"]))
 
 
+def _restored(saved: dict[str, Any]) -> dict[str, Any]:
+    """Fields from JSON, which has turned tuples into lists and columns into dicts."""
+    tuples = {name: tuple(value) for name, value in saved.items() if isinstance(value, list)}
+    return saved | tuples | {"columns": tuple(map(Column.from_dict, saved["columns"]))}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Schema:
     """The shape of a graph. `dataclasses.asdict` saves it."""
@@ -53,8 +59,7 @@ class Schema:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        tuples = {name: tuple(saved[name]) for name in ("relations", "classes", "amounts")}
-        return cls(**saved | tuples | {"columns": tuple(map(Column.from_dict, saved["columns"]))})
+        return cls(**_restored(saved))
 
     @cached_property
     def amount_columns(self) -> list[int]:
@@ -82,8 +87,7 @@ class Needs:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        tuples = {name: tuple(saved[name]) for name in ("context", "relations", "fanouts")}
-        return cls(**saved | tuples | {"columns": tuple(map(Column.from_dict, saved["columns"]))})
+        return cls(**_restored(saved))
 
     def check(self, offered: Self) -> None:
         """Raise `MismatchError` unless `offered`, all that a graph has, covers these needs."""

@@ -72,7 +72,7 @@ class Subgraph:
         return labels.where(ends.mask & (level.nodes[ends.index] != batch.nodes.view(per_target)), NO_LABEL)
 
     def ages(self, hop: int = 0) -> Tensor:
-        """[n, relations, k] microseconds from each neighbour to its node; zero except between transactions."""
+        """[n, relations, k] microseconds from neighbour to node; zero except between transactions."""
         near, far, edges = self.levels[hop].times, self.levels[hop + 1].times, self.hops[hop]
         if near is None or far is None:
             return torch.zeros_like(edges.index)

@@ -123,6 +123,6 @@ def label_index(label: str | None, schema: Schema) -> int:
 
 
 def value_rank(time: int, value: float) -> tuple[int, bool, float]:
-    """Of two writes to one value the higher rank wins: the later, or else the larger, so order is no matter."""
+    """Of two writes to one value the higher rank wins, whichever came first: the later, else the larger."""
     missing = math.isnan(value)
     return time, not missing, 0.0 if missing else float(value)

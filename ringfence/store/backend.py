@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol
-from urllib.parse import urlsplit
 
 from ringfence.errors import InputError
 
@@ -37,7 +36,7 @@ class Backend(Protocol):
 
 
 def open_backend(url: str) -> Backend:
-    scheme = urlsplit(url).scheme
+    scheme = url.partition("://")[0]
     if scheme == "sqlite":
         from ringfence.store.sqlite import SqliteBackend
 

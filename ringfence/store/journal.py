@@ -20,7 +20,7 @@ def entry_key(position: int) -> bytes:
 
 
 def encode_writes(writes: Sequence[Write]) -> bytes:
-    return msgspec.msgpack.encode(writes)
+    return msgspec.msgpack.encode(writes) if writes else b""
 
 
 def decode_writes(encoded: bytes) -> list[Write]:

@@ -92,7 +92,7 @@ class Generation:
         selection = self._selections[needs]
         if self.schema.kind != "transactions" and max(needs.fanouts, default=0) > HEAD:
             raise MismatchError(
-                f"The model reads {max(needs.fanouts)} neighbours a relation, and a store serves at most {HEAD}. "
+                f"The model has a fan-out of {max(needs.fanouts)}, and a store serves at most {HEAD}. "
                 "Use it with `ringfence score`, or train with a smaller fan-out."
             )
         if self.retain is not None and len(needs.fanouts) > 1:

@@ -87,7 +87,7 @@ class Store:
         raise StoreError(_DAMAGED)
 
     def write(self, writes: Sequence[Write]) -> None:
-        """Commit all the writes or none. Raises `InputError` or `ConflictError` for one that cannot be made."""
+        """Commit all the writes, or raise `InputError` or `ConflictError` and commit none."""
 
         def job(editor: Editor) -> None:
             editor.prefetch(writes)
