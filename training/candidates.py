@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ringfence.graph.folder import Graph
 from ringfence.graph.source import FolderSource
-from ringfence.models.aggregates import Aggregates
+from ringfence.models.aggregates import Aggregates, View
 from ringfence.models.encoding import Scaling
 from ringfence.models.forest import Forest
 from ringfence.models.model import Learner, joint_needs, predict_each
@@ -38,26 +38,42 @@ class Network:
 @dataclass(frozen=True)
 class Trees:
     method: Method
-    hops: int
+    view: View
 
     @property
     def name(self) -> str:
-        return f"{self.method}, {('no graph', 'one hop', 'two hops')[self.hops]}"
+        return f"{self.method}, {('no graph', 'means', 'ranges', 'two hops')[self.view]}"
 
 
 Candidate = Network | Trees
-BASELINE = Trees("random forest", 0)
+
+BASELINE = Trees("random forest", View.OWN)
+FORESTS = (
+    Trees("extra trees", View.RANGES),
+    Trees("boosting", View.RANGES),
+    Trees("random forest", View.MEANS),
+    Trees("extra boosting", View.MEANS),
+    Trees("boosting", View.OWN),
+    BASELINE,
+    Trees("extra boosting", View.TWO_HOPS),
+)
 
 
 def candidates(graph: Graph, config: TrainConfig) -> list[Candidate]:
     """With no labels to choose by, the first is used."""
-    # A transaction's second hop is mostly its first again, and would be read for every live payment.
-    depths = (1, 2) if config.forest.second_fanout and graph.schema.kind != "transactions" else (1,)
     networks: list[Candidate] = [Network(scaling) for scaling in dict.fromkeys(config.scalings)]
-    forests: list[Candidate] = [Trees(method, hops) for hops in depths for method in config.forest.methods]
-    if config.model == "consisgad":
-        return networks
-    return list(dict.fromkeys([*forests, BASELINE, *(networks if config.model == "blend" else [])]))
+    forests = [each for each in FORESTS if each.view in _views(graph, config)]
+    return {"consisgad": networks, "forest": [*forests], "blend": [*forests, *networks]}[config.model]
+
+
+def _views(graph: Graph, config: TrainConfig) -> set[View]:
+    views = set(View)
+    if not graph.needs(()).columns:
+        views.remove(View.OWN)
+    # A transaction's second hop is mostly its first again, and would be read for every live payment.
+    if not config.forest.second_fanout or graph.schema.kind == "transactions":
+        views.remove(View.TWO_HOPS)
+    return views
 
 
 @dataclass(frozen=True)
@@ -76,13 +92,13 @@ class Lesson:
         self.graph, self.plan, self.fold, self.config, self.device = graph, plan, fold, config, device
         self.source = FolderSource(graph, fold.visible, as_labelled=True)
         self._labels = plan.labels[fold.train]
-        self._inputs: dict[int, tuple[Aggregates, NDArray[np.float32]]] = {}
+        self._inputs: list[NDArray[np.float32]] = []
 
     def fit(self, candidate: Candidate, steps: int | None = None) -> Fitted:
         """A network runs for `steps` if they are given, and is otherwise stopped on the held-out rows."""
         config = self.config
         if isinstance(candidate, Trees):
-            aggregates, inputs = self._forest_inputs(candidate.hops)
+            aggregates, inputs = self._forest_inputs(candidate.view)
             classes = len(self.graph.schema.classes)
             trees = grow(candidate.method, inputs, self._labels, classes, config.forest, config.seed)
             return Fitted(Forest(aggregates, trees))
@@ -102,13 +118,14 @@ class Lesson:
         chunks = subgraphs(self.source, rows, joint_needs(learners))
         return np.concatenate([predict_each(learners, subgraph) for subgraph in chunks], axis=1)
 
-    def _forest_inputs(self, hops: int) -> tuple[Aggregates, NDArray[np.float32]]:
-        if hops not in self._inputs:
-            fanouts = (self.config.forest.fanout, self.config.forest.second_fanout)[:hops]
-            aggregates = replace(self._recipe, needs=self.graph.needs(fanouts, labels=hops > 0))
-            chunks = subgraphs(self.source, self.fold.train, aggregates.needs)
-            self._inputs[hops] = aggregates, np.concatenate([aggregates.compute(each) for each in chunks])
-        return self._inputs[hops]
+    def _forest_inputs(self, view: View) -> tuple[Aggregates, NDArray[np.float32]]:
+        hops = {View.OWN: 0, View.TWO_HOPS: 2}.get(view, 1)
+        fanouts = (self.config.forest.fanout, self.config.forest.second_fanout)[:hops]
+        aggregates = replace(self._recipe, view=view, needs=self.graph.needs(fanouts, labels=hops > 0))
+        if view >= len(self._inputs):
+            chunks = map(aggregates.compute, subgraphs(self.source, self.fold.train, aggregates.needs))
+            self._inputs = [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
+        return aggregates, self._inputs[view]
 
     @cached_property
     def _recipe(self) -> Aggregates:
@@ -116,6 +133,7 @@ class Lesson:
         values = self.source.subgraph(torch.from_numpy(self.fold.train), needs).levels[0].values.numpy()
         shares = np.bincount(self._labels, minlength=len(self.graph.schema.classes)) / len(self._labels)
         return Aggregates(
+            view=View.OWN,
             needs=needs,
             vocabularies=tuple(
                 _commonest(column) if described.kind == "category" else ()

@@ -50,7 +50,7 @@ def fit(
         pooled, labels = np.concatenate(votes, axis=1), plan.labels[plan.held_out]
         prices = np.array(
             [
-                config.second_hop_gain if isinstance(c, Trees) and c.hops == 2 else config.member_gain
+                config.second_hop_gain if isinstance(c, Trees) and c.view == 3 else config.member_gain
                 for c in field
             ]
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,7 +138,7 @@ def _forward(rows: Rows, times: NDArray[np.int64], delay: int) -> Iterator[tuple
     """Periods of the later half, the latest first. Each trains on rows that had matured when it began."""
     when = times[rows]
     ends = np.quantile(when, np.linspace(1, 0.5, FOLDS // 2 + 1), method="lower")
-    for end, start in zip(ends, ends[1:], strict=False):
+    for end, start in pairwise(ends):
         before, mature = when <= start, when <= start - delay
         # A history barely longer than the delay cannot spare the gap.
         yield rows[mature if 2 * mature.sum() >= before.sum() else before], rows[~before & (when <= end)]

@@ -1,4 +1,4 @@
-"""Grows a forest's trees, in one of three ways. Each way wins on some graphs."""
+"""Grows a forest's trees, in one of four ways. Each way wins on some graphs."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,9 +11,11 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from ringfence.errors import InputError
 
-Method = Literal["extra trees", "random forest", "boosting"]
+Method = Literal["extra trees", "random forest", "boosting", "extra boosting"]
 Inputs = NDArray[np.float32]
 Labels = NDArray[np.int64]
+
+ROWS_PER_TREE = 5000
 
 # Bits of LightGBM's `decision_type`.
 MISSING_GOES_LEFT = 2
@@ -24,15 +26,12 @@ MISSING_IS_NAN = 8
 class ForestConfig:
     """The `[forest]` table of a configuration file."""
 
-    methods: tuple[Method, ...] = ("extra trees", "random forest", "boosting")
     fanout: int = 32
     second_fanout: int = 4  # Zero never tries a second hop.
     trees: int = 100
-    rounds: int = 200  # Of boosting.
+    rounds: int = 150  # Of boosting.
 
     def __post_init__(self) -> None:
-        if not self.methods:
-            raise InputError("forest.methods must name at least one method.")
         for name, low, high in [
             ("fanout", 1, 32),
             ("second_fanout", 0, 32),
@@ -46,29 +45,40 @@ class ForestConfig:
 def grow(
     method: Method, inputs: Inputs, labels: Labels, classes: int, config: ForestConfig, seed: int
 ) -> lightgbm.Booster:
-    if method == "boosting":
-        return _boost(inputs, labels, classes, config.rounds, seed)
+    """Trees for `inputs` [rows, width]. Their size follows the number of rows, up to a bound."""
+    rows, width = inputs.shape
+    if method in ("boosting", "extra boosting"):
+        settings = {
+            "objective": "binary" if classes == 2 else "multiclass",
+            "num_class": 1 if classes == 2 else classes,
+            "extra_trees": method == "extra boosting",
+            "learning_rate": 0.05 if rows < 1000 else 0.07,
+            "num_leaves": int(np.clip(rows**0.5 / 2, 8, 31)),
+            "min_data_in_leaf": int(np.clip(rows**0.5 / 3, 1, 20)),
+            "feature_fraction": 0.3,
+            "lambda_l2": 1,
+            "max_bin": 63,
+            "min_data_in_bin": 1,
+            "seed": seed,
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": torch.get_num_threads(),
+            "verbosity": -1,
+        }
+        return lightgbm.train(settings, lightgbm.Dataset(inputs, labels), config.rounds)
     ensemble = ExtraTreesClassifier if method == "extra trees" else RandomForestClassifier
-    forest = ensemble(config.trees, criterion="entropy", random_state=seed, n_jobs=torch.get_num_threads())
+    forest = ensemble(
+        config.trees,
+        criterion="entropy",
+        # The usual square root would seldom offer a split the one or two columns that matter in a small table.
+        max_features=max(int(width**0.5), min(int(0.4 * width), 10)),
+        min_samples_leaf=1 + min(rows, ROWS_PER_TREE) // 2000,
+        bootstrap=method == "random forest" or rows > ROWS_PER_TREE,
+        max_samples=ROWS_PER_TREE if rows > ROWS_PER_TREE else None,
+        random_state=seed,
+        n_jobs=torch.get_num_threads(),
+    )
     return as_booster(forest.fit(inputs, labels), classes)
-
-
-def _boost(inputs: Inputs, labels: Labels, classes: int, rounds: int, seed: int) -> lightgbm.Booster:
-    settings = {
-        **({"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}),
-        "learning_rate": 0.05,
-        "num_leaves": 16,
-        "min_data_in_leaf": min(20, max(2, len(labels) // 30)),
-        "feature_fraction": 0.3,
-        "lambda_l2": 1,
-        "max_bin": 63,
-        "seed": seed,
-        "deterministic": True,
-        "force_col_wise": True,
-        "num_threads": torch.get_num_threads(),
-        "verbosity": -1,
-    }
-    return lightgbm.train(settings, lightgbm.Dataset(inputs, labels), rounds)
 
 
 def as_booster(forest: Any, classes: int) -> lightgbm.Booster:

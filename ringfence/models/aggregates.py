@@ -4,26 +4,40 @@ A tree turns a change in the last bit into another leaf. So everything here is c
 float64, and in an order that the other nodes of the batch cannot affect.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
+from functools import reduce
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from ringfence.graph.schema import NO_LABEL, Needs
-from ringfence.graph.subgraph import Level, Subgraph
+from ringfence.graph.subgraph import Hop, Level, Subgraph
 
 Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 LARGEST = 1e30  # scikit-learn refuses infinities, and sums its float32 inputs to look for them.
 FLAGGED_CATEGORIES = 8
+
+
+class View(IntEnum):
+    """How much a forest sees. Each view's inputs begin with those of the one before."""
+
+    OWN = 0  # The node's columns.
+    MEANS = 1  # Its context and degrees, its neighbours' means, and their labels.
+    RANGES = 2  # The mean, least and greatest value in the group that it forms with its neighbours.
+    TWO_HOPS = 3  # Means and labels at the second hop.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Aggregates:
     """The recipe for a forest's inputs."""
 
+    view: View
     needs: Needs
     vocabularies: tuple[tuple[float, ...], ...]  # Each column's category codes, the commonest first.
     summarised: tuple[int, ...]  # The columns that are also read from neighbours.
@@ -32,23 +46,44 @@ class Aggregates:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         return cls(
+            view=View(saved["view"]),
             needs=Needs.from_dict(saved["needs"]),
             vocabularies=tuple(map(tuple, saved["vocabularies"])),
             summarised=tuple(saved["summarised"]),
             priors=tuple(saved["priors"]),
         )
 
-    def compute(self, subgraph: Subgraph) -> NDArray[np.float32]:
-        """[batch, inputs], with NaN for a missing value. With no hops, only the user's own columns."""
-        subgraph = subgraph.narrow(self.needs.fanouts)
+    def compute(self, subgraph: Subgraph) -> list[NDArray[np.float32]]:
+        """[batch, inputs] for each view up to this one, with NaN for a missing value."""
+        views, blocks = [], []
+        for added in islice(self._blocks(subgraph.narrow(self.needs.fanouts)), self.view + 1):
+            blocks += [block.reshape(len(subgraph), -1) for block in added]
+            views.append(np.concatenate(blocks, axis=1).clip(-LARGEST, LARGEST).astype(np.float32))
+        return views
+
+    def _blocks(self, subgraph: Subgraph) -> Iterator[list[NDArray[Any]]]:
+        """What each view adds."""
         batch = subgraph.levels[0]
-        blocks = [self._encode(batch, tuple(range(len(self.vocabularies))))]
-        if subgraph.hops:
-            blocks += [subgraph.context.numpy(), batch.degrees.numpy(), *self._first_hop(subgraph)]
-        if len(subgraph.hops) > 1:
-            blocks += self._second_hop(subgraph)
-        inputs = np.concatenate([block.reshape(len(subgraph), -1) for block in blocks], axis=1)
-        return inputs.clip(-LARGEST, LARGEST).astype(np.float32)
+        yield [self._encode(batch, tuple(range(len(self.vocabularies))))]
+
+        neighbours = _gather(self._describe(subgraph.levels[1]), subgraph.hops[0])
+        total, count = _total(neighbours)
+        shares = self._label_shares(subgraph.visible_labels())
+        yield [subgraph.context.numpy(), batch.degrees.numpy(), _ratio(total, count), shares]
+
+        # Everyone in a clique gets the same values here, so trees can tell one ring from another.
+        own = self._describe(batch)[:, None]
+        yield [
+            _ratio(total + np.nan_to_num(own), count + ~np.isnan(own)),
+            np.fmin(np.fmin.reduce(neighbours), own),
+            np.fmax(np.fmax.reduce(neighbours), own),
+        ]
+
+        onward = _ratio(*_total(_gather(self._describe(subgraph.levels[2]), subgraph.hops[1])))
+        yield [
+            _ratio(*_total(_gather(onward.reshape(len(onward), -1), subgraph.hops[0]))),
+            self._label_shares(subgraph.visible_labels(2).flatten(2)),
+        ]
 
     def _encode(self, level: Level, columns: tuple[int, ...]) -> Floats:
         """A category becomes its rank by frequency, and the commonest few get a flag each."""
@@ -68,44 +103,29 @@ class Aggregates:
             return values
         return np.concatenate([values, np.log1p(level.degrees.numpy(), dtype=np.float64)], axis=1)
 
-    def _first_hop(self, subgraph: Subgraph) -> list[Floats]:
-        hop = subgraph.hops[0]
-        own = self._describe(subgraph.levels[0])[:, None]
-        values = _gather(self._describe(subgraph.levels[1]), hop.index.numpy(), hop.mask.numpy())
-        mean = _mean(values)
-        blocks = [mean, own - mean, np.fmax.reduce(values, axis=0), np.fmin.reduce(values, axis=0)]
-        if self.needs.labels:
-            blocks.append(self._label_shares(subgraph.visible_labels().numpy()))
-        return blocks
-
-    def _second_hop(self, subgraph: Subgraph) -> list[Floats]:
-        near, far = subgraph.hops
-        onward = _mean(_gather(self._describe(subgraph.levels[2]), far.index.numpy(), far.mask.numpy()))
-        blocks = [_mean(_gather(onward.reshape(len(onward), -1), near.index.numpy(), near.mask.numpy()))]
-        if self.needs.labels:
-            blocks.append(self._label_shares(subgraph.visible_labels(2).flatten(2).numpy()))
-        return blocks
-
-    def _label_shares(self, labels: NDArray[np.int64]) -> Floats:
+    def _label_shares(self, visible: Tensor) -> Floats:
         """[batch, relations, classes - 1]: each class's share of the visible labels, drawn to its prior.
 
         Not counts, since a model that trained on a split's labels is served with every label visible.
         """
-        counts = (labels[..., None] == np.arange(1, len(self.priors))).sum(axis=2)
-        visible = (labels != NO_LABEL).sum(axis=2)[..., None]
-        return (counts + np.array(self.priors[1:])) / (visible + 1)
+        labels = visible.numpy()[..., None]
+        counts = (labels == np.arange(1, len(self.priors))).sum(axis=2)
+        shares: Floats = (counts + np.array(self.priors[1:])) / ((labels != NO_LABEL).sum(axis=2) + 1)
+        return shares
 
 
-def _gather(values: Floats, index: NDArray[np.int64], mask: Mask) -> Floats:
+def _gather(values: Floats, hop: Hop) -> Floats:
     """[k, n, relations, width]: each neighbour's row of `values`, or NaN where there is no neighbour."""
     padded = np.concatenate([values, np.full((1, values.shape[1]), np.nan)])
-    return padded.take(np.where(mask, index, -1).transpose(2, 0, 1), axis=0)
+    return padded.take(np.where(hop.mask.numpy(), hop.index.numpy(), -1).transpose(2, 0, 1), axis=0)
 
 
-def _mean(values: Floats) -> Floats:
-    """Over the first axis, leaving out NaN."""
+def _total(values: Floats) -> tuple[Floats, NDArray[np.int64]]:
+    """The sum and the count over the first axis, leaving out NaN."""
     present = ~np.isnan(values)
-    # Unlike a sum, which may add in pairs depending on the shape, a running sum has only one order.
-    total = np.where(present, values, 0).cumsum(axis=0)[-1]
-    with np.errstate(invalid="ignore"):
-        return total / present.sum(axis=0)
+    # One slice at a time: numpy's own sum adds in pairs or in turn, depending on the shape.
+    return reduce(np.add, np.where(present, values, 0)), present.sum(axis=0)
+
+
+def _ratio(total: Floats, count: NDArray[np.int64]) -> Floats:
+    return total / np.where(count, count, np.nan)

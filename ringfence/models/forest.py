@@ -1,4 +1,4 @@
-"""Trees over `Aggregates`. However they were grown, LightGBM's text format holds them and LightGBM runs them."""
+"""Trees over `Aggregates`. However they were grown, LightGBM stores them as text and runs them."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -22,10 +22,10 @@ class Forest:
     def needs(self) -> Needs:
         return self.aggregates.needs
 
-    def vote(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
+    def vote(self, views: list[NDArray[np.float32]]) -> NDArray[np.float64]:
         """[batch, classes] probabilities, from what `aggregates` computed."""
         # One thread: waking others costs more than a request's worth of rows, and starves the service.
-        votes = np.asarray(self.trees.predict(inputs, num_threads=1))
+        votes = np.asarray(self.trees.predict(views[self.aggregates.view], num_threads=1))
         return votes if votes.ndim == 2 else np.stack([1 - votes, votes], axis=1)
 
     def save(self, folder: Path) -> None:

@@ -15,7 +15,6 @@ from torch import Tensor
 from ringfence.errors import InputError
 from ringfence.graph.schema import Needs
 from ringfence.graph.subgraph import Subgraph
-from ringfence.models.aggregates import Aggregates
 from ringfence.models.calibration import Calibration
 from ringfence.models.consisgad import ConsisGAD
 from ringfence.models.forest import Forest
@@ -35,17 +34,11 @@ def joint_needs(learners: Sequence[Learner]) -> Needs:
 
 
 def predict_each(learners: Sequence[Learner], subgraph: Subgraph) -> NDArray[np.float64]:
-    """[learners, batch, classes]. Forests that share a recipe share its result."""
-    inputs: dict[Aggregates, NDArray[np.float32]] = {}
-    votes = []
-    for learner in learners:
-        if isinstance(learner, Forest):
-            if learner.aggregates not in inputs:
-                inputs[learner.aggregates] = learner.aggregates.compute(subgraph)
-            votes.append(learner.vote(inputs[learner.aggregates]))
-        else:
-            votes.append(learner.predict(subgraph).numpy())
-    return np.array(votes, np.float64)
+    """[learners, batch, classes]. Forests fitted together differ only in their view, so they share inputs."""
+    recipes = [learner.aggregates for learner in learners if isinstance(learner, Forest)]
+    views = max(recipes, key=lambda recipe: recipe.view).compute(subgraph) if recipes else []
+    votes = [each.vote(views) if isinstance(each, Forest) else each.predict(subgraph) for each in learners]
+    return np.array([np.asarray(vote) for vote in votes], np.float64)
 
 
 @dataclass(frozen=True)
