@@ -24,7 +24,7 @@ from ringfence.graph.writes import (
 )
 from ringfence.store import layout
 from ringfence.store.pages import KEYS, PagedList, history_format, prefetch_paths
-from ringfence.store.records import TOMBSTONE, Record, Status, id_suffix
+from ringfence.store.records import PRESENT, TOMBSTONE, Record, id_suffix
 from ringfence.store.structure import Edit, Structure
 from ringfence.store.views import Draft
 
@@ -71,7 +71,7 @@ class Editor:
                 if twin is not write:
                     record = self.draft.generation.records.new(write.id)
                     self._fill(record, twin)
-                if record and record.fields["status"] == Status.PRESENT and self._differs(record, write):
+                if record and record.fields["status"] == PRESENT and self._differs(record, write):
                     raise ConflictError(f"The transaction {write.id!r} was already sent with another body.")
 
     def apply(self, writes: Sequence[Write]) -> None:
@@ -125,7 +125,7 @@ class Editor:
             if self.schema.kind == "transfers":
                 self._structure.stale_accounts.add(key)
         if present:
-            record.fields["status"] = Status.PRESENT
+            record.fields["status"] = PRESENT
         return record
 
     def _erased(self, key: int) -> bool:
@@ -180,7 +180,7 @@ class Editor:
         if self.schema.kind == "transactions" and write.known is not None:
             new["label_known"] = write.known
         if list(new.values()) > [fields[name] for name in new]:
-            linked = self.schema.kind == "transactions" and fields["status"] == Status.PRESENT
+            linked = self.schema.kind == "transactions" and fields["status"] == PRESENT
             for paged, entry in self._structure.fraud_edits(node_key(write.id), record) if linked else ():
                 paged.remove(entry)
             for name, value in new.items():
@@ -193,7 +193,7 @@ class Editor:
         """A transaction that is there already keeps its body, and gains only a first decision."""
         if (record := self._node(write.id, present=False)) is None:
             return False
-        if record.fields["status"] != Status.PRESENT:
+        if record.fields["status"] != PRESENT:
             self._fill(record, write)
             key = node_key(write.id)
             for paged, entry in (
@@ -208,7 +208,7 @@ class Editor:
 
     def _fill(self, record: Record, write: TransactionWrite) -> None:
         fields = record.fields
-        fields["status"], fields["time"] = Status.PRESENT, write.time
+        fields["status"], fields["time"] = PRESENT, write.time
         fields["values"], fields["links"] = write.values_in(self.schema), write.links_in(self.schema)
         if fields["label_time"] == ALWAYS:
             fields["label"] = label_index(write.label, self.schema)
@@ -223,7 +223,7 @@ class Editor:
 
     def _erase(self, key: int) -> bool:
         record = self._structure.record(key)
-        if record and record.fields["status"] == Status.PRESENT:
+        if record and record.fields["status"] == PRESENT:
             self._structure.disconnect(key, record)
         self._structure.open.pop(key, None)
         self.draft[self.draft.generation.key(layout.NODE, key)] = TOMBSTONE

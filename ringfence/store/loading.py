@@ -13,7 +13,7 @@ from ringfence.progress import progress
 from ringfence.store import layout
 from ringfence.store.layout import Generation
 from ringfence.store.pages import KEYS, KNOWN_FRAUDS, ListFormat, history_format, write_list
-from ringfence.store.records import HEAD, Status, id_suffix
+from ringfence.store.records import HEAD, PRESENT, id_suffix
 
 Batch = dict[bytes, bytes | None]
 _BATCH_BYTES = 1 << 20  # Small enough that Redis keeps answering scores between two batches.
@@ -51,7 +51,7 @@ def _rows_to_hold(graph: Graph, generation: Generation) -> NDArray[np.int64]:
 
 def _records(graph: Graph, generation: Generation, rows: NDArray[np.int64]) -> Batch:
     fields = np.zeros(len(rows), generation.records.dtype)
-    fields["status"], fields["values"] = Status.PRESENT, graph.values[rows]
+    fields["status"], fields["values"] = PRESENT, graph.values[rows]
     fields["label"], fields["label_time"] = graph.labels[rows], graph.label_times[rows]
     if graph.times is not None:
         fields["time"], fields["label_known"] = graph.times[rows], graph.label_known[rows]

@@ -129,6 +129,7 @@ class PagedList:
 
     def pop_all(self) -> NDArray[np.void]:
         pages = dict(walk(self.draft, self.form, self.key))
+        self.draft.prefetch(pages)
         for key in pages:
             self.draft[key] = None
         return entries_of(self.form, list(pages.values()))
@@ -172,11 +173,11 @@ def prefetch_paths(draft: Draft, edits: Sequence[tuple[PagedList, bytes]]) -> No
     """Read every page that adding or removing these entries will touch, in one round trip a level."""
     frontier = [(paged, entry, paged.key) for paged, entry in edits]
     while frontier:
-        pages = draft.get([key for _, _, key in frontier])
+        draft.prefetch(key for _, _, key in frontier)
         frontier = [
             (paged, entry, paged.form.child(paged.key, page, paged.form.seek(page, entry)))
-            for (paged, entry, _), page in zip(frontier, pages, strict=True)
-            if page is not None and page[0] == BRANCH
+            for paged, entry, key in frontier
+            if (page := draft[key]) and page[0] == BRANCH
         ]
 
 

@@ -5,7 +5,6 @@ A record is a fixed part, then each relation's first neighbours as 64-bit keys, 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -18,15 +17,9 @@ from ringfence.graph.schema import ALWAYS, NO_LABEL, Schema
 HEAD = 32  # Neighbours per relation in a record, and so the largest fan-out that a store serves.
 
 
-class Status(IntEnum):
-    """A record's first byte."""
-
-    AWAITED = 0  # Its label came first.
-    PRESENT = 1
-    ERASED = 2
-
-
-TOMBSTONE = bytes([Status.ERASED])
+# A record's first byte. Not an enum, which NumPy is slow to compare with.
+PRESENT = 1  # It is 0 while only the node's label has arrived.
+TOMBSTONE = b"\x02"  # The whole record of an erased node.
 
 
 def id_suffix(node_id: str) -> bytes:

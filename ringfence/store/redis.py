@@ -6,6 +6,7 @@ from functools import wraps
 from itertools import chain, islice
 from typing import Any, ParamSpec, TypeVar
 
+import hiredis
 from redis import Redis
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
@@ -97,38 +98,34 @@ def check_replicated(acknowledged: int, replicas: int) -> None:
 class RedisBackend:
     def __init__(self, url: str) -> None:
         self._redis = connect(Redis, url, socket_read_size=1 << 20)
+        self._idle: list[Any] = []
         self._info: dict[str, Any] = {}
         self._info_expires = 0.0
 
-    @reporting_failures
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        values: list[bytes | None] = self._redis.execute_command("MGET", *keys, STATE)
+        values: list[bytes | None] = self._send((b"MGET", *keys, STATE))[0]
         return values
 
-    @reporting_failures
     def put(self, changes: Changes) -> None:
         keys, values = script_arguments(changes)
         if values:
-            self._redis.execute_command("MSET", *chain.from_iterable(zip(keys, values, strict=False)))
+            self._send((b"MSET", *chain.from_iterable(zip(keys, values, strict=False))))
         if len(keys) > len(values):
-            self._redis.unlink(*keys[len(values) :])
+            self._send((b"UNLINK", *keys[len(values) :]))
 
-    @reporting_failures
     def commit(self, expected: bytes | None, state: bytes, changes: Changes) -> bool:
         keys, values = script_arguments({STATE: state, **changes})
         replicas = online_replicas(self._server())
-        # WAIT covers the writes of its own connection, so the two go in one pipeline.
-        pipeline = self._redis.pipeline(transaction=False)
-        pipeline.eval(_COMMIT, 1 + len(keys), STATE, *keys, expected or b"", *values)
-        if replicas:
-            pipeline.wait(replicas, REPLICA_WAIT_MS)
-        committed, *acknowledged = pipeline.execute()
+        # WAIT covers the writes of its own connection, so the two are sent together.
+        committed, *acknowledged = self._send(
+            (b"EVAL", _COMMIT, 1 + len(keys), STATE, *keys, expected or b"", *values),
+            *[(b"WAIT", replicas, REPLICA_WAIT_MS)] * bool(replicas),
+        )
         check_replicated(sum(acknowledged), replicas)
         return bool(committed)
 
-    @reporting_failures
     def lease(self, key: bytes, holder: bytes, seconds: float) -> bool:
-        return bool(self._redis.eval(LEASE, 1, key, holder, round(seconds * 1000)))
+        return bool(self._send((b"EVAL", LEASE, 1, key, holder, round(seconds * 1000)))[0])
 
     @reporting_failures
     def drop(self, prefix: bytes) -> None:
@@ -136,13 +133,35 @@ class RedisBackend:
         while keys := list(islice(found, KEYS_PER_COMMAND)):
             self._redis.unlink(*keys)
 
-    @reporting_failures
     def check(self, *, durable: bool) -> None:
         check_server(self._server(), durable=durable)
 
     def close(self) -> None:
         self._redis.close()
 
+    @reporting_failures
+    def _send(self, *commands: tuple[bytes | str | int, ...]) -> list[Any]:
+        """Straight down a connection: the client's work per call and per key costs more than Redis's own."""
+        pool, packed = self._redis.connection_pool, list(map(hiredis.pack_command, commands))
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = pool.get_connection()
+
+        def exchange() -> list[Any]:
+            connection.send_packed_command(packed)
+            return [connection.read_response() for _ in packed]
+
+        try:
+            replies: list[Any] = connection.retry.call_with_retry(exchange, lambda _: connection.disconnect())
+        except BaseException:
+            connection.disconnect()  # A reply may be left unread, which the next caller must not get.
+            raise
+        finally:
+            self._idle.append(connection)
+        return replies
+
+    @reporting_failures
     def _server(self) -> dict[str, Any]:
         """From INFO and not CONFIG, which hosted services often turn off."""
         if time.monotonic() >= self._info_expires:

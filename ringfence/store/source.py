@@ -15,11 +15,9 @@ from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
 from ringfence.graph.timeline import Timeline
 from ringfence.store import layout
 from ringfence.store.pages import KNOWN_FRAUDS, ListFormat, history_format
-from ringfence.store.records import Status, id_of, id_suffix
+from ringfence.store.records import PRESENT, id_of, id_suffix
 from ringfence.store.timelines import Query, read_timeline
 from ringfence.store.views import TornReadError, View
-
-_PRESENT = int(Status.PRESENT)
 
 
 class StoreSource:
@@ -35,7 +33,7 @@ class StoreSource:
         keys = node_keys(ids)
         stored = self._view.get(self.generation.keys(layout.NODE, keys))
         records = [
-            record if record and record[0] == _PRESENT and record.endswith(id_suffix(node_id)) else b""
+            record if record and record[0] == PRESENT and record.endswith(id_suffix(node_id)) else b""
             for node_id, record in zip(ids, stored, strict=True)
         ]
         found = np.fromiter(map(bool, records), np.bool_, len(records))
@@ -119,7 +117,7 @@ class StoreSource:
 
     def _fetch(self, nodes: Tensor) -> list[bytes]:
         stored = self._view.get(self.generation.keys(layout.NODE, nodes.numpy().view(np.uint64)))
-        records = [record for record in stored if record and record[0] == _PRESENT]
+        records = [record for record in stored if record and record[0] == PRESENT]
         if len(records) < len(stored):
             raise TornReadError
         return records

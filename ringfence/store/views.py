@@ -51,8 +51,12 @@ class Draft:
         self._changed: set[bytes] = set()
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        self.prefetch(keys)
-        return [self._values[key] for key in keys]
+        """Unlike `prefetch`, this does not keep what it reads."""
+        self._heartbeat()
+        held = self._values
+        wanted = [key for key in keys if key not in held]
+        fetched = iter(self._reader.get(wanted) if wanted else ())
+        return [held[key] if key in held else next(fetched) for key in keys]
 
     def prefetch(self, keys: Iterable[bytes]) -> None:
         self._heartbeat()
@@ -67,7 +71,7 @@ class Draft:
         return self._values[key]
 
     def __setitem__(self, key: bytes, value: bytes | None) -> None:
-        """A key that was never read is taken to be new, so read a key before you delete it."""
+        """A key that was never prefetched is taken to be new, so prefetch a key before you delete it."""
         self._heartbeat()
         self._values[key] = value
         self._changed.add(key)
