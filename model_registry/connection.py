@@ -8,6 +8,8 @@ from urllib.parse import unquote
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db.db_types import DATABASE_ENGINES
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
@@ -31,6 +33,14 @@ class Connection:
     def artifact_root(self) -> str | None:
         """Where runs keep their files, or None to leave that to the server."""
         return (self._home / "artifacts").as_uri() if self._embedded else None
+
+    def artifact_uri(self, run_id: str) -> str:
+        """Of a run's files. MLflow records absolute paths, which go wrong once a home is moved or copied."""
+        root = self.artifact_root
+        return f"{root}/{run_id}/artifacts" if root else self._client.get_run(run_id).info.artifact_uri
+
+    def artifacts(self, run_id: str) -> ArtifactRepository:
+        return get_artifact_repository(self.artifact_uri(run_id), self.uri)
 
     @contextmanager
     def client(self) -> Iterator[MlflowClient]:

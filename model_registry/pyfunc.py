@@ -1,20 +1,23 @@
 """The pyfunc, for MLflow's own tools. Each version holds a copy of this file, and so needs no pickle."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from mlflow.models import ModelSignature, set_model
-from mlflow.pyfunc import PythonModel, PythonModelContext, save_model
+from mlflow.pyfunc import save_model
+from mlflow.pyfunc.model import PythonModel, PythonModelContext
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+
 from ringfence.graph.folder import Graph
 from ringfence.graph.source import FolderSource
-from ringfence.models.model import Model
-from ringfence.scoring.scorer import score_nodes
-
 from ringfence.graph.subgraph import Source
+from ringfence.models.model import Model
+from ringfence.scoring.scorer import headline, score_nodes
 from ringfence.settings import Settings
+from ringfence.store.store import Store
 
 MODEL_FILES = "artifacts/model"  # Where, inside the pyfunc's folder, MLflow puts what `Model.save` wrote.
 
@@ -24,14 +27,12 @@ class Scorer(PythonModel):
 
     def load_context(self, context: PythonModelContext) -> None:
         self._model = Model.load(Path(context.artifacts["model"]))
-        self._stores: dict[str, Any] = {}
+        self._stores: dict[str, Store] = {}
 
     def predict(
         self, context: PythonModelContext, model_input: pd.DataFrame, params: dict[str, Any] | None = None
     ) -> pd.DataFrame:
-        """One row an id, in order, with the probability of each class: NaN for an unknown id."""
-        from ringfence.store.store import Store
-
+        """The columns of `ringfence score`, one row an id, in order. An unknown id scores NaN."""
         ids = model_input["node_id"].tolist()
         address = (params or {}).get("source") or Settings().store_url
         if "://" not in address:
@@ -44,12 +45,11 @@ class Scorer(PythonModel):
         classes = self._model.classes
         nodes, found = source.locate(ids)
         probabilities = np.full((len(ids), len(classes)), np.nan, np.float32)
-        if found.any():
-            probabilities[found] = score_nodes(self._model, source, nodes)
-        if len(classes) == 2:
-            return pd.DataFrame({"node_id": ids, "score": probabilities[:, 1]})
-        best = np.where(found, np.array(classes, object)[probabilities.argmax(1)], None)
-        return pd.DataFrame({"node_id": ids, "score": probabilities.max(1), "class": best})
+        probabilities[found] = score_nodes(self._model, source, nodes)
+        table = pd.DataFrame({"node_id": ids, "score": headline(probabilities)})
+        if len(classes) > 2:
+            table["class"] = pd.Series(np.take(classes, probabilities.argmax(1))).where(found)
+        return table
 
 
 def save_pyfunc(model: Model, scratch: Path) -> Path:
@@ -60,14 +60,17 @@ def save_pyfunc(model: Model, scratch: Path) -> Path:
     signature = ModelSignature(
         inputs=Schema([ColSpec("string", "node_id")]), params=ParamSchema([ParamSpec("source", "string", "")])
     )
-    # Inferring requirements would load the model in a second process, which takes longer than training it.
-    save_model(
-        folder,
-        python_model=__file__,
-        artifacts={"model": str(files)},
-        signature=signature,
-        pip_requirements=[],
-    )
+    with warnings.catch_warnings():
+        # MLflow would check an input example by scoring it, and there is no source here to score from.
+        warnings.filterwarnings("ignore", ".*input example was not provided")
+        # Inferring requirements would load the model in a second process, which takes longer than training.
+        save_model(
+            folder,
+            python_model=__file__,
+            artifacts={"model": str(files)},
+            signature=signature,
+            pip_requirements=[],
+        )
     return folder
 
 

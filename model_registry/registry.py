@@ -10,15 +10,16 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunData
 from mlflow.entities.model_registry import RegisteredModel
 from mlflow.exceptions import MlflowException
-from ringfence.models.model import Model
 
 from model_registry.connection import Connection
 from model_registry.pyfunc import MODEL_FILES, save_pyfunc
 from ringfence.errors import NotPublishedError, RegistryError
+from ringfence.models.model import Model
 from ringfence.settings import Settings
+from ringfence.store.store import Store
 
 NAME = "ringfence"  # Of the experiment and of the registered model.
 CHAMPION = "champion"
@@ -67,12 +68,13 @@ class Registry:
             pyfunc = save_pyfunc(model, Path(scratch))
             run = client.create_run(self._experiment(client)).info
             client.log_batch(run.run_id, points, settings)
-            client.log_artifacts(run.run_id, str(pyfunc), _PYFUNC)
+            files = self._mlflow.artifacts(run.run_id)
+            files.log_artifacts(str(pyfunc), _PYFUNC)
             for file in artifacts:
-                client.log_artifact(run.run_id, str(file))
+                files.log_artifact(str(file))
             client.set_terminated(run.run_id)
             _unless(_PRESENT, lambda: client.create_registered_model(NAME))
-            source = f"{run.artifact_uri}/{_PYFUNC}"
+            source = f"{self._mlflow.artifact_uri(run.run_id)}/{_PYFUNC}"
             return int(client.create_model_version(NAME, source, run.run_id, {"kind": model.kind}).version)
 
     def versions(self) -> list[Version]:
@@ -80,7 +82,7 @@ class Registry:
         aliases = self.aliases()
         with self._mlflow.client() as client:
             entries = sorted(client.search_model_versions(f"name='{NAME}'"), key=lambda v: int(v.version))
-            runs = [client.get_run(entry.run_id).data for entry in entries]
+            runs = [client.get_run(entry.run_id).data if entry.run_id else RunData() for entry in entries]
         return [
             Version(
                 number=int(entry.version),
@@ -100,13 +102,17 @@ class Registry:
 
     def load(self, version: int | None = None) -> tuple[int, Model]:
         """A version, by default the champion. Only its data files are read: the pyfunc's code is not run."""
-        version = self._champion() if version is None else version
+        version = self.champion() if version is None else version
         with TemporaryDirectory() as scratch:
             with self._mlflow.client() as client:
                 entry = _unless(_MISSING, lambda: client.get_model_version(NAME, str(version)))
-                if entry is None:
-                    raise RegistryError(f"There is no version {version}. `ringfence models` lists them.")
-                files = client.download_artifacts(entry.run_id, f"{_PYFUNC}/{MODEL_FILES}", scratch)
+                if entry is None or not entry.run_id:
+                    raise RegistryError(
+                        f"`ringfence train` made no version {version}. See `ringfence models`."
+                    )
+                files = self._mlflow.artifacts(entry.run_id).download_artifacts(
+                    f"{_PYFUNC}/{MODEL_FILES}", scratch
+                )
             try:
                 return version, Model.load(Path(files))
             except Exception as error:  # Each library that reads a damaged file has errors of its own.
@@ -126,11 +132,9 @@ class Registry:
         return self._crown(history[:-1])
 
     def _crown(self, history: list[int]) -> int:
-        from ringfence.store.store import Store
-
         version, model = self.load(history[-1])
-        with suppress(NotPublishedError):
-            Store(self._settings.store_url).check(model.needs)
+        with Store(self._settings.store_url) as store, suppress(NotPublishedError):
+            store.check(model.needs)
         with self._mlflow.client() as client:
             client.set_registered_model_alias(NAME, CHAMPION, str(version))
             client.set_registered_model_tag(NAME, _HISTORY, " ".join(map(str, history[-_HISTORY_LENGTH:])))
@@ -145,7 +149,7 @@ class Registry:
         # They differ once the alias has been moved by other means, such as MLflow's own UI.
         return history if champion is None or history[-1:] == [int(champion)] else [*history, int(champion)]
 
-    def _champion(self) -> int:
+    def champion(self) -> int:
         if (version := self.aliases().get(CHAMPION)) is None:
             raise RegistryError("No model is the champion. Run `ringfence train`, then `ringfence promote`.")
         return version

@@ -1,0 +1,170 @@
+"""What each route does. A handler's docstring is its entry in the OpenAPI schema."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from time import time_ns
+from typing import Any, TypeVar
+
+from msgspec import to_builtins
+
+from model_registry.registry import Registry
+from ringfence.errors import InputError
+from ringfence.graph.keys import node_key
+from ringfence.graph.writes import Erasure
+from ringfence.settings import Settings
+from ringfence.store.store import Store
+from ringfence.tables.cells import CellError, as_id
+from service.batching import Batcher, Limits
+from service.champion import Champion
+from service.messages import (
+    EdgesRequest,
+    LabelsRequest,
+    ModelInfo,
+    NodesRequest,
+    ScoreRequest,
+    Scores,
+    Status,
+    TransactionsRequest,
+    Written,
+)
+from service.metrics import Metrics
+from service.reading import Reader
+from service.writing import Change, Writer
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Each kind of work has a lane, a queue and thread of its own, so that slow kinds never hold up quick ones.
+# A request with more ids than a lane's batch goes to the slower lane beside it.
+SCORE = Limits(batch=512, waiting=20_000)
+SCORE_BULK = Limits(batch=1, waiting=100_000)
+EXPLAIN = Limits(batch=32, waiting=1_000)
+EXPLAIN_BULK = Limits(batch=1, waiting=10_000)
+WRITE = Limits(batch=1_000, waiting=50_000)
+REHEARSE = Limits(batch=32, waiting=2_000)
+REHEARSE_BULK = Limits(batch=1, waiting=20_000)
+PROBE = Limits(batch=1_000, waiting=1_000)
+
+
+class Handlers:
+    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+        self._settings, self._metrics = settings, metrics
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Load the champion and start the lanes. Handlers work only inside this."""
+        with ExitStack() as stack:
+
+            def lane(
+                name: str, run: Callable[[list[T]], Sequence[R | Exception]], limits: Limits
+            ) -> Batcher[T, R]:
+                return stack.enter_context(
+                    closing(Batcher(name, self._metrics.count_batches(name, run), limits))
+                )
+
+            metrics = self._metrics
+            self._store = store = stack.enter_context(Store(self._settings.store_url))
+            self._champion = champion = Champion(Registry(self._settings), store, metrics)
+            stack.callback(champion.close)
+            read, rehearse = Reader(store, champion, metrics), Writer(store, champion, metrics, commit=False)
+            explain = Reader(store, champion, metrics, explain=True)
+            self._score = lane("score", read, SCORE)
+            self._score_bulk = lane("score_bulk", read, SCORE_BULK)
+            self._explain = lane("explain", explain, EXPLAIN)
+            self._explain_bulk = lane("explain_bulk", explain, EXPLAIN_BULK)
+            self._write: Batcher[Change, Any] = lane("write", Writer(store, champion, metrics), WRITE)
+            self._rehearse: Batcher[Change, Any] = lane("rehearse", rehearse, REHEARSE)
+            self._rehearse_bulk: Batcher[Change, Any] = lane("rehearse_bulk", rehearse, REHEARSE_BULK)
+            self._probe: Batcher[None, ModelInfo] = lane("probe", self._describe, PROBE)
+            yield
+
+    async def score(self, request: ScoreRequest) -> Scores:
+        """Score nodes of the published graph.
+
+        There is one entry for each id, in order. An unknown id has a null score and an `error`, and the
+        others are still scored. With `explain`, each entry lists what moved its score most.
+        """
+        ids = list(map(str, request.node_ids))
+        if request.explain:
+            lane = self._explain if len(ids) <= EXPLAIN.batch else self._explain_bulk
+        else:
+            lane = self._score if len(ids) <= SCORE.batch else self._score_bulk
+        return await lane.submit(ids, len(ids))
+
+    async def transactions(self, request: TransactionsRequest) -> Scores:
+        """Store transactions or transfers, and score them or the accounts that they touch.
+
+        A transaction sent again gets its first decision back; its id with other contents gets 409.
+        """
+        rows, lane = request.transactions, self._write
+        if not request.write:
+            lane = self._rehearse if len(rows) <= REHEARSE.batch else self._rehearse_bulk
+        scores: Scores = await lane.submit(Change(lambda reader: reader.transactions(rows), True), len(rows))
+        return scores
+
+    async def nodes(self, request: NodesRequest) -> Written:
+        """Add nodes, or set their features. The write with the latest time wins."""
+        rows, now = request.nodes, time_ns() // 1000
+        return await self._commit(Change(lambda reader: reader.nodes(to_builtins(rows), now)), len(rows))
+
+    async def edges(self, request: EdgesRequest) -> Written:
+        """Add edges, and any of their ends that is new."""
+        rows = request.edges
+        return await self._commit(Change(lambda reader: reader.edges(to_builtins(rows))), len(rows))
+
+    async def labels(self, request: LabelsRequest) -> Written:
+        """Set, correct or withdraw labels. The one with the latest time wins."""
+        rows, now = request.labels, time_ns() // 1000
+        return await self._commit(Change(lambda reader: reader.labels(to_builtins(rows), now)), len(rows))
+
+    async def erase(self, node_id: str) -> Written:
+        """Erase a node and its edges for good.
+
+        Later writes to the id are dropped, also if it is not yet in the graph. The id may hold slashes.
+        """
+        try:
+            text = as_id(node_id)
+        except CellError as error:
+            raise InputError(f"The id {error}.") from None
+        if text is None:
+            raise InputError("The id is blank.")
+        return await self._commit(Change(lambda _: [Erasure(node_key(text))]), 1)
+
+    async def model(self) -> ModelInfo:
+        """Describe the model that is serving, and the published graph."""
+        return await self._probe.submit(None)
+
+    async def metrics(self) -> bytes:
+        """Prometheus metrics, summed over the workers."""
+        return self._metrics.render()
+
+    async def healthz(self) -> Status:
+        """Answer as long as the process does, whatever the state of the store and of MLflow."""
+        return Status("alive")
+
+    async def readyz(self) -> Status:
+        """Answer 200 if a model is loaded, the store answers and the model fits its graph."""
+        await self._probe.submit(None)
+        return Status("ready")
+
+    async def _commit(self, change: Change, rows: int) -> Written:
+        written: Written = await self._write.submit(change, rows)
+        return written
+
+    def _describe(self, askers: list[None]) -> list[ModelInfo]:
+        version, model = self._champion.get()
+        generation = self._store.generation()
+        generation.select(model.needs)
+        info = ModelInfo(
+            model_version=str(version),
+            kind=model.kind,
+            classes=model.classes,
+            threshold=model.threshold,
+            columns=tuple(column.name for column in model.needs.columns),
+            relations=model.needs.relations,
+            fanouts=model.needs.fanouts,
+            graph_kind=generation.schema.kind,
+            graph_id=generation.graph_id,
+            generation=generation.name,
+        )
+        return [info] * len(askers)

@@ -1,0 +1,134 @@
+"""Requests, replies and their limits, for the service, its OpenAPI schema and the client alike."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from ringfence.graph.schema import MAX_ID_BYTES
+
+MAX_ITEMS = 10_000  # Ids or rows in a request.
+MAX_BODY_BYTES = 16 * 2**20
+MAX_BODY_VALUES = 1_000_000
+
+Id = Annotated[str, Meta(max_length=MAX_ID_BYTES)] | int
+Value = str | int | float | bool | None
+Time = Annotated[
+    str | int | float | None, Meta(description="Written as in the imported file. By default, now.")
+]
+_Items = Meta(max_length=MAX_ITEMS)
+
+
+class _Request(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A misspelt field is refused: ignoring `"wirte": false` would store a transaction."""
+
+
+class ScoreRequest(_Request, frozen=True):
+    """The nodes to score. `7` and `"7"` are the same node."""
+
+    node_ids: Annotated[list[Id], _Items, Meta(examples=[["a", 7]])]
+    explain: bool = False
+
+
+class TransactionsRequest(_Request, frozen=True):
+    """Rows with the imported file's own columns. With `"write": false` they are scored and not stored."""
+
+    transactions: Annotated[list[dict[str, Value]], _Items]
+    write: bool = True
+
+
+class Node(_Request, frozen=True):
+    """Features that are left out stay as they are, and null clears one."""
+
+    id: Id
+    features: dict[str, Value] = field(default_factory=dict)
+    time: Time = None
+
+
+class Edge(_Request, frozen=True):
+    """An undirected edge. The relation may be left out if the graph has only one."""
+
+    src: Id
+    dst: Id
+    relation: str | int | None = None
+    time: Time = None
+
+
+class Label(_Request, frozen=True):
+    """A label, written as in the imported file; null withdraws it."""
+
+    id: Id
+    label: Value
+    time: Time = None
+
+
+class NodesRequest(_Request, frozen=True):
+    nodes: Annotated[list[Node], _Items]
+
+
+class EdgesRequest(_Request, frozen=True):
+    edges: Annotated[list[Edge], _Items]
+
+
+class LabelsRequest(_Request, frozen=True):
+    labels: Annotated[list[Label], _Items]
+
+
+class Reason(Struct, frozen=True):
+    """Something that moved a score, and by how much: a positive amount raised it."""
+
+    kind: Literal["feature", "relation", "neighbour"]
+    name: str
+    amount: float
+    value: float | str | None
+
+
+class Score(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The probability of fraud or, with more classes, of the likeliest `class`; `flagged` is then null."""
+
+    node_id: str
+    score: float | None
+    flagged: bool | None
+    class_: str | None = field(default=None, name="class")
+    reasons: list[Reason] | None = None
+    error: Annotated[str | None, Meta(description="Why there is no score.")] = None
+    model_version: Annotated[
+        str | None, Meta(description="On a stored decision that another version than the reply's made.")
+    ] = None
+
+
+class Scores(Struct, frozen=True):
+    """One entry for each id or transaction, in order."""
+
+    model_version: str
+    scores: list[Score]
+
+
+class Written(Struct, frozen=True):
+    """The writes are committed, and the next score sees them."""
+
+    written: int
+
+
+class ModelInfo(Struct, frozen=True, kw_only=True):
+    """The model that is serving, what it reads, and the published graph that it reads from."""
+
+    model_version: str
+    kind: str
+    classes: tuple[str, ...]
+    threshold: float
+    columns: tuple[str, ...]
+    relations: tuple[str, ...]
+    fanouts: tuple[int, ...]
+    graph_kind: str
+    graph_id: str
+    generation: str
+
+
+class Status(Struct, frozen=True):
+    status: str
+
+
+class Problem(Struct, frozen=True):
+    """Why a request was refused."""
+
+    detail: str
