@@ -1,6 +1,6 @@
 """Subgraphs from a graph folder, on the CPU or a GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,19 +11,27 @@ from torch import Generator, Tensor
 
 from ringfence.graph.accounts import account_values
 from ringfence.graph.folder import Graph
-from ringfence.graph.history import evidence_time, look_back
+from ringfence.graph.history import Past, evidence_time, look_back
 from ringfence.graph.needs import Selection, Selections
+from ringfence.graph.ranks import ALONE, Columns
 from ringfence.graph.schema import ALWAYS, LATEST, NO_LABEL, Needs
 from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
 from ringfence.graph.timeline import Timeline, latest, pick
 
+Rows = NDArray[np.int64]
+
+CPU = torch.device("cpu")
+GPU_SHARE = 0.8  # Of a GPU's free memory, the most that a graph may take.
+
 
 class FolderSource:
-    """A `Source` whose nodes are the folder's rows.
+    """A `Source` whose nodes are the folder's rows, and whose subgraphs are on `device`.
 
     `visible` masks the labels that may be seen; by default all may. With `as_labelled`, an account whose
     label has a time is seen as it was then, and so are its neighbours.
     """
+
+    ranks = ALONE
 
     def __init__(
         self,
@@ -48,66 +56,95 @@ class FolderSource:
 
     def subgraph(self, nodes: Tensor, needs: Needs, generator: Generator | None = None) -> Subgraph:
         """With a generator, for training, untimed lists are read from a random offset and not the start."""
-        selection = self._selections[needs]
-        if self.schema.kind == "transactions":
-            return self._transactions(nodes.cpu().numpy(), needs, selection)
-        if self._as_labelled:
-            return self._accounts_as_labelled(nodes.cpu().numpy(), needs, selection)
-        return self._whole_lists(nodes.to(self.device), needs, selection, generator)
+        sample = self.sample(nodes, needs, generator)
+        return sample if self.home == self.device else sample.map(lambda tensor: tensor.to(self.device))
 
-    # Nodes and accounts as they are now: tensor operations alone, so they run on the device.
+    def sample(self, nodes: Tensor, needs: Needs, generator: Generator | None = None) -> Subgraph:
+        """The subgraph, left at `home`."""
+        selection, nodes = self._selections[needs], nodes.to(self.home)
+        if self.schema.kind == "transactions":
+            return self._transactions(nodes.numpy(), needs, selection)
+        if self._as_labelled:
+            return self._accounts_as_labelled(nodes.numpy(), needs, selection)
+        return self._whole_lists(nodes, needs, selection, generator)
+
+    @cached_property
+    def home(self) -> torch.device:
+        """Where sampling runs: on the GPU if the graph fits there and no timeline has to be searched."""
+        if self.device.type != "cuda" or self.schema.kind == "transactions" or self._as_labelled:
+            return CPU
+        size = sum(array.nbytes for array in (self.graph.values, self.graph.offsets, self.graph.members))
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return self.device if size < GPU_SHARE * (torch.cuda.mem_get_info(self.device)[0] + cached) else CPU
+
+    def share(self, rows: Tensor) -> Tensor | slice:
+        """Which of `rows` this rank works on."""
+        return slice(None)
+
+    def shared(self, compute: Callable[[Rows], NDArray[Any]], rows: Rows) -> NDArray[Any]:
+        """`compute(rows)`, an array with one entry for each row, with the work split among the ranks."""
+        return compute(rows)
+
+    # Nodes and accounts as they are now: tensor operations alone, so they run on a GPU too.
 
     @cached_property
     def _resident(self) -> tuple[Tensor, ...]:
         graph = self.graph
         members = graph.members if len(graph.members) else np.zeros(1, np.int32)
-        return tuple(map(self._tensor, (graph.values, self._labels, graph.offsets, members)))
+        arrays = (graph.values, graph.offsets, members, self._labels)
+        values, offsets, *rest = (torch.from_numpy(array).to(self.home) for array in arrays)
+        # A node's row of this view is where each of its lists starts, and then where the last one ends.
+        width = len(self.schema.relations)
+        return values, offsets.as_strided((len(values), width + 1), (width, 1)), *rest
 
     def _whole_lists(
         self, nodes: Tensor, needs: Needs, selection: Selection, generator: Generator | None
     ) -> Subgraph:
-        values, labels, offsets, members = self._resident
-        starts, ends = offsets[:-1].view(len(values), -1), offsets[1:].view(len(values), -1)
+        labels, shuffled = self._resident[-1], generator is not None and not self.schema.timed
         levels, hops = [], []
-        for k in (*needs.fanouts, None):
-            start = starts.index_select(0, nodes)[:, selection.relations]
-            degrees = ends.index_select(0, nodes)[:, selection.relations] - start
-            own = values.index_select(0, nodes)[:, selection.columns]
+        for k in (*needs.fanouts, 0):
+            shape = (len(nodes), len(needs.relations), int(shuffled and k > 0))
+            draws = torch.rand(shape, generator=generator, device=self.home)
+            values, degrees, neighbours = self._read_lists(selection, k, nodes, draws)
             levels.append(
-                Level(nodes=nodes, values=own, degrees=degrees.float(), labels=labels.take(nodes).long())
+                Level(nodes=nodes, values=values, degrees=degrees.float(), labels=labels.take(nodes).long())
             )
-            if k is None:
-                break
-            places, mask = self._window(degrees[..., None], k, generator)
-            neighbours = members.take((start[..., None] + places) * mask)
-            nodes, index = merge_repeats(neighbours, mask, nodes)
-            hops.append(Hop(index, mask))
-        context = values.new_empty(len(levels[0].nodes), 0)
+            if k:
+                mask = torch.arange(k, device=self.home) < degrees.unsqueeze(2)
+                nodes, index = merge_repeats(neighbours, mask, nodes)
+                hops.append(Hop(index, mask))
+        context = values.new_empty(levels[0].nodes.shape[0], 0)
         return Subgraph(levels=tuple(levels), hops=tuple(hops), context=context)
 
-    def _window(self, degrees: Tensor, k: int, generator: Generator | None) -> tuple[Tensor, Tensor]:
-        """Which k places of each list to read, and which of them exist."""
-        places = torch.arange(k, device=self.device)
-        mask = places < degrees
-        if generator is not None and not self.schema.timed:
-            draws = torch.rand(degrees.shape, generator=generator, device=generator.device).to(self.device)
-            places = places + (draws * degrees).long()
-            places = places.where(places < degrees, places - degrees)
-        return (degrees - 1 - places if self.schema.kind == "transfers" else places), mask
+    def _read_lists(self, selection: Selection, k: int, rows: Tensor, draws: Tensor) -> tuple[Tensor, ...]:
+        """Values, degrees, and a cyclic window of k from each list. `draws`, if any, say where it starts."""
+        values, bounds, members, _ = self._resident
+        own, bounds = values.index_select(0, rows)[:, selection.columns], bounds.index_select(0, rows)
+        degrees = bounds.diff()[:, selection.relations]
+        if not k:
+            return own, degrees, members[:0].view(len(rows), 0)
+        lengths, places = degrees.unsqueeze(2), torch.arange(k, device=self.home)
+        if draws.shape[2]:
+            places = places + (draws * lengths).long()
+            places = places.where(places < lengths, places - lengths)
+        if self.schema.kind == "transfers":
+            places = lengths - 1 - places
+        entries = bounds[:, :-1, None][:, selection.relations] + places
+        return own, degrees, members.take(entries.clamp_(0, len(members) - 1))
 
     # Views of the past: searches in the timelines, on the CPU.
 
-    def _transactions(self, rows: NDArray[np.int64], needs: Needs, selection: Selection) -> Subgraph:
+    def _transactions(self, rows: Rows, needs: Needs, selection: Selection) -> Subgraph:
         graph, schema = self.graph, self.schema
         levels: list[Level] = []
         hops, contexts = [], []
         for k in (*needs.fanouts, 0):
-            times, values = graph.array("times")[rows], graph.values[rows]
+            times, (values, links) = graph.array("times")[rows], self._read_transactions(rows)
             known = evidence_time(schema, times, graph.label_known[rows])
             degrees = np.zeros((len(rows), len(schema.relations)), np.float32)
             if k or not levels:
-                past = look_back(schema, self, graph.array("links")[rows], times, values, k)
-                contexts.append(past.context[:, selection.context])
+                past = self._look_back(k, links, times, values)
+                contexts.append(torch.from_numpy(past.context[:, selection.context]))
             levels.append(
                 self._level(rows, values, degrees if levels else past.degrees, times, known, selection)
             )
@@ -115,10 +152,18 @@ class FolderSource:
                 mask = torch.from_numpy(past.mask[:, selection.relations])
                 neighbours = torch.from_numpy(past.neighbours[:, selection.relations])
                 merged, index = merge_repeats(neighbours, mask, torch.from_numpy(rows))
-                hops.append(Hop(index.to(self.device), mask.to(self.device)))
+                hops.append(Hop(index, mask))
                 rows = merged.numpy()
-        context, matures = self._tensor(contexts[0]), schema.legitimate_after
-        return Subgraph(levels=tuple(levels), hops=tuple(hops), context=context, legitimate_after=matures)
+        matures = schema.legitimate_after
+        return Subgraph(levels=tuple(levels), hops=tuple(hops), context=contexts[0], legitimate_after=matures)
+
+    def _read_transactions(self, rows: Rows) -> Columns:
+        return self.graph.values[rows], self.graph.array("links")[rows]
+
+    def _look_back(
+        self, k: int, links: NDArray[Any], times: NDArray[np.int64], values: NDArray[np.float32]
+    ) -> Past:
+        return look_back(self.schema, self, links, times, values, k)
 
     def transactions(
         self, links: NDArray[Any], probes: NDArray[np.int64], k: int
@@ -132,29 +177,35 @@ class FolderSource:
     def _frauds(self) -> Timeline:
         return self.graph.frauds(self._labels)
 
-    def _accounts_as_labelled(self, rows: NDArray[np.int64], needs: Needs, selection: Selection) -> Subgraph:
-        graph, timeline, contacts = self.graph, self.graph.timeline, self.graph.array("counterparties")
-        times = np.where(graph.label_known[rows] > ALWAYS, graph.label_known[rows], LATEST)
+    def _accounts_as_labelled(self, rows: Rows, needs: Needs, selection: Selection) -> Subgraph:
+        known = self.graph.label_known
+        times = np.where(known[rows] > ALWAYS, known[rows], LATEST)
         levels, hops = [], []
         for k in (*needs.fanouts, 0):
-            lists = 2 * rows[:, None] + np.arange(2)
-            start, end = timeline.offsets[lists], timeline.cut(lists, times[:, None] + 1)
-            derived = account_values(self.schema, timeline, start, end, contacts[end] - contacts[start])
-            values = np.hstack([graph.values[rows, : len(self.schema.columns)], derived])
-            degrees = (end - start).astype(np.float32)
-            levels.append(self._level(rows, values, degrees, times, graph.label_known[rows], selection))
+            values, degrees, neighbours, mask = self._read_accounts(k, rows, times)
+            levels.append(self._level(rows, values, degrees, times, known[rows], selection))
             if k:
                 # Each account is seen at its own time, so no neighbour is shared. Row 0 fills empty slots.
-                places, mask = latest(start[:, selection.relations], end[:, selection.relations], k)
-                hops.append(Hop(self._tensor(mask.cumsum().reshape(mask.shape) * mask), self._tensor(mask)))
-                rows = np.concatenate([rows[:1], pick(timeline.members, places)[mask]])
+                neighbours, mask = neighbours[:, selection.relations], mask[:, selection.relations]
+                index = mask.cumsum().reshape(mask.shape) * mask
+                hops.append(Hop(torch.from_numpy(index), torch.from_numpy(mask)))
+                rows = np.concatenate([rows[:1], neighbours[mask]])
                 times = np.concatenate([times[:1], times[mask.nonzero()[0]]])
-        context = torch.empty(len(levels[0].nodes), 0, device=self.device)
-        return Subgraph(levels=tuple(levels), hops=tuple(hops), context=context)
+        return Subgraph(levels=tuple(levels), hops=tuple(hops), context=torch.empty(len(levels[0].nodes), 0))
+
+    def _read_accounts(self, k: int, rows: Rows, times: NDArray[np.int64]) -> Columns:
+        """Values, degrees, the latest k counterparties and their mask, all as they were at `times`."""
+        graph, timeline, contacts = self.graph, self.graph.timeline, self.graph.array("counterparties")
+        lists = 2 * rows[:, None] + np.arange(2)
+        start, end = timeline.offsets[lists], timeline.cut(lists, times[:, None] + 1)
+        derived = account_values(self.schema, timeline, start, end, contacts[end] - contacts[start])
+        values = np.hstack([graph.values[rows, : len(self.schema.columns)], derived])
+        places, mask = latest(start, end, k)
+        return values, (end - start).astype(np.float32), pick(timeline.members, places), mask
 
     def _level(
         self,
-        rows: NDArray[np.int64],
+        rows: Rows,
         values: NDArray[np.float32],
         degrees: NDArray[np.float32],
         times: NDArray[np.int64],
@@ -162,13 +213,10 @@ class FolderSource:
         selection: Selection,
     ) -> Level:
         return Level(
-            nodes=self._tensor(rows),
-            values=self._tensor(values[:, selection.columns]),
-            degrees=self._tensor(degrees[:, selection.relations]),
-            labels=self._tensor(self._labels[rows]).long(),
-            times=self._tensor(times),
-            known=self._tensor(known),
+            nodes=torch.from_numpy(rows),
+            values=torch.from_numpy(values[:, selection.columns]),
+            degrees=torch.from_numpy(degrees[:, selection.relations]),
+            labels=torch.from_numpy(self._labels[rows]).long(),
+            times=torch.from_numpy(times),
+            known=torch.from_numpy(known),
         )
-
-    def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(array).to(self.device)

@@ -1,6 +1,6 @@
 """The one seam: a source turns ids and needs into a `Subgraph`, and a model turns that into scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -43,6 +43,16 @@ class Subgraph:
 
     def __len__(self) -> int:
         return len(self.context)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """The same subgraph with every tensor changed, for instance moved to another device."""
+
+        def changed(part: Level | Hop) -> dict[str, Tensor]:
+            return {name: change(tensor) for name, tensor in vars(part).items() if tensor is not None}
+
+        levels = tuple(Level(**changed(level)) for level in self.levels)
+        hops = tuple(Hop(**changed(hop)) for hop in self.hops)
+        return replace(self, levels=levels, hops=hops, context=change(self.context))
 
     def narrow(self, fanouts: Sequence[int]) -> Self:
         """What a model with fewer hops or smaller fan-outs would have been given."""
