@@ -1,38 +1,71 @@
 """Chooses members, their weights and the calibration, from predictions on held-out labels."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from ringfence.errors import InputError
+from ringfence.models.aggregates import View
 from ringfence.models.calibration import FLOOR, Calibration
 from training.batches import Labels
-from training.evaluation import ranking
+from training.candidates import Candidate, Trees
+from training.config import TrainConfig
+from training.evaluation import choose_threshold, ranking
 
 Floats = NDArray[np.float64]
 
-SHARES = (0.2, 0.35, 0.5)
+SHARES = (0.1, 0.2, 0.35, 0.5)  # That a step of the search can hand to one candidate.
+LEAST_STEP_GAIN = 1e-4
 LEAST_SLOPE = 0.05
+EVEN_ODDS = 0.5
 
 
-def merit(labels: Labels, probabilities: Floats) -> float:
-    return float(np.mean(list(ranking(labels, probabilities).values())))
+@dataclass(frozen=True)
+class Blend:
+    weights: dict[Candidate, float]  # Of those kept. They sum to one.
+    calibration: Calibration
+    threshold: float
+
+
+def choose_blend(field: list[Candidate], votes: Floats, labels: Labels, config: TrainConfig) -> Blend:
+    """From `votes` [field, n, classes]. With no labels, the first candidate stands as it is."""
+    weights = np.eye(len(field))[0]
+    if len(labels):
+        second_hop = [isinstance(each, Trees) and each.view == View.TWO_HOPS for each in field]
+        prices = np.where(second_hop, config.second_hop_gain, config.member_gain)
+        weights = choose_weights(votes, labels, prices, 1 if config.model == "consisgad" else config.members)
+    blended = np.tensordot(weights, votes, 1)
+    calibration, threshold = calibrate(blended, labels), EVEN_ODDS
+    if len(labels) and votes.shape[2] == 2:
+        scores = calibration.apply(blended)[:, 1].astype(np.float32)
+        threshold = choose_threshold(labels, scores, config.precision, config.alert_rate)
+    elif config.precision or config.alert_rate:
+        raise InputError("A precision or an alert rate needs two classes, with held-out labels of each.")
+    kept = {each: weight for each, weight in zip(field, weights.tolist(), strict=True) if weight}
+    return Blend(kept, calibration, threshold)
 
 
 def choose_weights(votes: Floats, labels: Labels, prices: Floats, most: int) -> Floats:
-    """Forward selection over `votes` [candidates, n, classes]."""
-    weights, reached = np.zeros(len(votes)), -np.inf
-    while np.count_nonzero(weights) < most:
-        trials = [
-            (1 - share) * weights + share * np.eye(len(votes))[candidate]
-            for candidate in np.flatnonzero(weights == 0)
-            for share in (SHARES if weights.any() else [1])
-        ]
-        merits = [merit(labels, np.tensordot(trial, votes, 1)) - prices[trial > 0].sum() for trial in trials]
-        if not trials or max(merits) <= reached:
-            break
-        weights, reached = trials[np.argmax(merits)], max(merits)
-    return weights
+    """Greedy ensemble selection (Caruana et al., 2004), in which each member must earn its price.
+
+    Merit is the mean of AUROC and AUPRC, less the members' prices.
+    """
+
+    def merit(weights: Floats) -> float:
+        figures = ranking(labels, np.tensordot(weights, votes, 1))
+        return float(np.mean([*figures.values()]) - prices[weights > 0].sum())
+
+    alone = np.eye(len(votes))
+    best: Floats = max(alone, key=merit)
+    while True:
+        trials = ((1 - share) * best + share * one for one in alone for share in SHARES)
+        challenger = max((trial for trial in trials if np.count_nonzero(trial) <= most), key=merit)
+        if merit(challenger) < merit(best) + LEAST_STEP_GAIN:
+            return best
+        best = challenger
 
 
 def calibrate(probabilities: Floats, labels: Labels) -> Calibration:

@@ -13,17 +13,19 @@ from ringfence.models.aggregates import Aggregates, View
 from ringfence.models.encoding import Scaling
 from ringfence.models.forest import Forest
 from ringfence.models.model import Learner, joint_needs, predict_each
+from ringfence.progress import progress
 from ringfence.scoring.scorer import subgraphs
 from training.batches import Rows
 from training.config import TrainConfig
 from training.consisgad import fit_consisgad
+from training.profiling import most_telling
 from training.splits import Fold, Plan
 from training.trees import Method, grow
 
 Curves = dict[str, list[tuple[int, float]]]
 
 VOCABULARY = 256
-SUMMARISED_COLUMNS = 64
+SUMMARISED_COLUMNS = {"graph": 64, "transfers": 64, "transactions": 16}
 
 
 @dataclass(frozen=True)
@@ -94,29 +96,43 @@ class Lesson:
         self._labels = plan.labels[fold.train]
         self._inputs: list[NDArray[np.float32]] = []
 
-    def fit(self, candidate: Candidate, steps: int | None = None) -> Fitted:
-        """A network runs for `steps` if they are given, and is otherwise stopped on the held-out rows."""
-        config = self.config
-        if isinstance(candidate, Trees):
-            aggregates, inputs = self._forest_inputs(candidate.view)
-            classes = len(self.graph.schema.classes)
-            trees = grow(candidate.method, inputs, self._labels, classes, config.forest, config.seed)
-            return Fitted(Forest(aggregates, trees))
+    def fit(self, entrants: list[Candidate], earlier: dict[Candidate, Fitted]) -> dict[Candidate, Fitted]:
+        """A network that was stopped on an `earlier` fold runs for as many steps again."""
+        # The widest view goes first, since it brings the inputs of all the others.
+        forests = sorted((each for each in entrants if isinstance(each, Trees)), key=lambda each: -each.view)
+        fitted: dict[Candidate, Fitted] = {
+            each: self._grow(each) for each in progress(forests, "Growing trees")
+        }
+        for each in entrants:
+            if isinstance(each, Network):
+                fitted[each] = self._train(each, earlier[each].steps if earlier else None)
+        return fitted
+
+    def predict(self, fitted: list[Fitted], rows: Rows) -> NDArray[np.float64]:
+        """[fitted, rows, classes]"""
+        learners = [each.learner for each in fitted]
+        chunks = subgraphs(self.source, rows, joint_needs(learners))
+        return np.concatenate([predict_each(learners, subgraph) for subgraph in chunks], axis=1)
+
+    def _train(self, network: Network, steps: int | None) -> Fitted:
+        config = self.config.consisgad
         fit = fit_consisgad(
             FolderSource(self.graph, self.fold.visible, device=self.device, as_labelled=True),
             self.fold.train,
             None if steps else self.fold.held_out,
-            replace(config.consisgad, scaling=candidate.scaling, steps=steps or config.consisgad.steps),
-            seed=config.seed,
+            replace(config, scaling=network.scaling, steps=steps or config.steps),
+            seed=self.config.seed,
             unlabelled_rows=self.plan.unlabelled,
             labels=self.plan.labels,
         )
-        return Fitted(fit.model, fit.curves, fit.best_step)
+        curves = {f"{network.scaling}/{name}": curve for name, curve in fit.curves.items()}
+        return Fitted(fit.model, curves, fit.best_step)
 
-    def predict(self, learners: list[Learner], rows: Rows) -> NDArray[np.float64]:
-        """[learners, rows, classes]"""
-        chunks = subgraphs(self.source, rows, joint_needs(learners))
-        return np.concatenate([predict_each(learners, subgraph) for subgraph in chunks], axis=1)
+    def _grow(self, trees: Trees) -> Fitted:
+        aggregates, inputs = self._forest_inputs(trees.view)
+        classes, config = len(self.graph.schema.classes), self.config
+        grown = grow(trees.method, inputs, self._labels, classes, config.forest, config.seed)
+        return Fitted(Forest(aggregates, grown))
 
     def _forest_inputs(self, view: View) -> tuple[Aggregates, NDArray[np.float32]]:
         hops = {View.OWN: 0, View.TWO_HOPS: 2}.get(view, 1)
@@ -139,7 +155,7 @@ class Lesson:
                 _commonest(column) if described.kind == "category" else ()
                 for column, described in zip(values.T, needs.columns, strict=True)
             ),
-            summarised=_most_telling(values, self._labels),
+            summarised=tuple(most_telling(values, self._labels, SUMMARISED_COLUMNS[needs.kind]).tolist()),
             priors=tuple(shares.tolist()),
         )
 
@@ -148,14 +164,3 @@ def _commonest(codes: NDArray[np.float32]) -> tuple[float, ...]:
     distinct, counts = np.unique(codes, return_counts=True)
     order = np.argsort(-counts, kind="stable")
     return tuple(distinct[order][~np.isnan(distinct[order])][:VOCABULARY].tolist())
-
-
-def _most_telling(values: NDArray[np.float32], labels: NDArray[np.int64]) -> tuple[int, ...]:
-    """The columns whose mean differs most between classes. Only a very wide table loses any."""
-    values = np.nan_to_num(values).astype(np.float64)
-    between = sum(
-        np.mean(labels == label) * (values[labels == label].mean(axis=0) - values.mean(axis=0)) ** 2
-        for label in np.unique(labels)
-    )
-    explained = between / (values.var(axis=0) + 1e-12)
-    return tuple(np.sort(np.argsort(-explained, kind="stable")[:SUMMARISED_COLUMNS]).tolist())

@@ -26,8 +26,9 @@ class TrainConfig(BaseModel):
     top_k: int = Field(default=100, ge=1)
 
     max_rows: int = Field(default=40_000, ge=100)
+    members: int = Field(default=3, ge=1)
     member_gain: float = Field(default=0.002, ge=0, le=1)
-    second_hop_gain: float = Field(default=0.01, ge=0, le=1)
+    second_hop_gain: float = Field(default=0.015, ge=0, le=1)
 
     scalings: tuple[Scaling, ...] = Field(default=("log", "quantile"), min_length=1)
     consisgad: ConsisGADConfig = ConsisGADConfig()

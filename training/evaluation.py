@@ -1,41 +1,90 @@
-"""Figures of merit, and the threshold that they suggest."""
+"""Figures of merit, their uncertainty, and the threshold that they suggest."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import average_precision_score, f1_score, precision_recall_curve, roc_auc_score
+from sklearn.metrics import f1_score, precision_recall_curve
 
 from ringfence.errors import InputError
 from ringfence.graph.schema import DAY
-from ringfence.scoring.scorer import headline
+from ringfence.scoring.scorer import headline, scored_class
 from training.batches import Labels
 
 Floats = NDArray[np.floating[Any]]
 
 CALIBRATION_BINS = 15
+RESAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Positives and negatives at each step down a ranking: [..., steps].
+
+    Negatives in a row share a step. That changes no curve, and makes a resample cost only the positives.
+    """
+
+    hits: NDArray[np.int64]
+    misses: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, positive: NDArray[np.bool_], scores: Floats) -> Self:
+        _, rank = np.unique(-scores, return_inverse=True)
+        hit = np.bincount(rank, positive) > 0
+        step = np.cumsum(hit | np.roll(hit, 1))[rank]
+        return cls(*(np.bincount(step[side], minlength=step.max() + 1) for side in (positive, ~positive)))
+
+    def resampled(self, rng: np.random.Generator) -> Self:
+        """Bootstrap resamples, within each class."""
+        counts = (self.hits, self.misses)
+        return type(self)(*(rng.multinomial(each.sum(), each / each.sum(), RESAMPLES) for each in counts))
+
+    def curves(self) -> tuple[Floats, Floats, Floats]:
+        """Recall, precision and false positive rate."""
+        hits, misses = self.hits.cumsum(axis=-1), self.misses.cumsum(axis=-1)
+        return hits / hits[..., -1:], hits / (hits + misses).clip(min=1), misses / misses[..., -1:]
+
+    def areas(self) -> Floats:
+        """[2, ...]: AUROC, and AUPRC as average precision."""
+        recall, precision, false_rate = self.curves()
+        gained, conceded = np.diff(recall, prepend=0), np.diff(false_rate, prepend=0)
+        return np.array([(conceded * (recall - gained / 2)).sum(axis=-1), (gained * precision).sum(axis=-1)])
+
+
+def tallies(labels: Labels, probabilities: Floats) -> list[Tally]:
+    """Of fraud, or else of each class that is present against the rest."""
+    classes = [1] if probabilities.shape[1] == 2 else np.unique(labels)
+    return [Tally.of(labels == label, probabilities[:, label]) for label in classes]
 
 
 def ranking(labels: Labels, probabilities: Floats) -> dict[str, float]:
-    """AUROC and AUPRC: of fraud, or else the mean over the classes present, each against the rest."""
-    classes = [1] if probabilities.shape[1] == 2 else np.unique(labels)
-    return {
-        name: float(np.mean([metric(labels == c, probabilities[:, c]) for c in classes]))
-        for name, metric in (("auroc", roc_auc_score), ("auprc", average_precision_score))
-    }
+    auroc, auprc = np.mean([tally.areas() for tally in tallies(labels, probabilities)], axis=0).tolist()
+    return {"auroc": auroc, "auprc": auprc}
 
 
-def claims(labels: Labels, probabilities: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """Each score, and whether what it is the probability of came true."""
-    claimed = 1 if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
-    return headline(probabilities), labels == claimed
+def intervals(labels: Labels, probabilities: Floats) -> dict[str, list[float]]:
+    """The 95% bootstrap interval of each figure of `ranking`."""
+    rng = np.random.default_rng(0)
+    areas = np.mean([tally.resampled(rng).areas() for tally in tallies(labels, probabilities)], axis=0)
+    auroc, auprc = np.quantile(areas, [0.025, 0.975], axis=1).T.tolist()
+    return {"auroc": auroc, "auprc": auprc}
+
+
+def reliability(labels: Labels, probabilities: Floats) -> tuple[Floats, Floats, NDArray[np.int64]]:
+    """For each equally wide bin of scores that has any: the mean score, how often it came true, the count."""
+    scores, outcomes = headline(probabilities), labels == scored_class(probabilities)
+    _, bins, counts = np.unique(
+        (scores * CALIBRATION_BINS).astype(int).clip(max=CALIBRATION_BINS - 1),
+        return_inverse=True,
+        return_counts=True,
+    )
+    return np.bincount(bins, scores) / counts, np.bincount(bins, outcomes) / counts, counts
 
 
 def calibration_error(labels: Labels, probabilities: Floats) -> float:
-    """The expected calibration error, over equally wide bins of the score."""
-    scores, outcomes = claims(labels, probabilities)
-    bins = (scores * CALIBRATION_BINS).astype(int).clip(max=CALIBRATION_BINS - 1)
-    return float(np.abs(np.bincount(bins, scores - outcomes)).sum() / len(labels))
+    claimed, observed, counts = reliability(labels, probabilities)
+    return float(np.average(np.abs(claimed - observed), weights=counts))
 
 
 def precision_at_top(labels: Labels, scores: Floats, times: NDArray[np.int64], k: int) -> float:

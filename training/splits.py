@@ -64,7 +64,7 @@ def make_plan(graph: Graph, split: Split, max_rows: int, seed: int) -> Plan:
     )
     _require_two_classes(graph, labels[train], split)
     fitted = np.zeros(len(graph), bool)
-    fitted[_thinned(train, labels, max_rows, rng)] = True
+    fitted[thinned(train, labels, max_rows, rng)] = True
     times = graph.times if graph.schema.kind == "transactions" else None
 
     def fold(train: Rows, held_out: Rows) -> Fold:
@@ -116,7 +116,7 @@ def _require_two_classes(graph: Graph, labels: Labels, split: Split) -> None:
     raise InputError(f"{where} has {found}. Training needs labels of at least two classes.")
 
 
-def _thinned(rows: Rows, labels: Labels, limit: int, rng: np.random.Generator) -> Rows:
+def thinned(rows: Rows, labels: Labels, limit: int, rng: np.random.Generator) -> Rows:
     """At most `limit` rows, taken from the commonest classes first. Calibration undoes the skew."""
     by_class = sorted((rows[labels[rows] == label] for label in np.unique(labels[rows])), key=len)
     kept = []

@@ -57,7 +57,7 @@ def grow(
             "min_data_in_leaf": int(np.clip(rows**0.5 / 3, 1, 20)),
             "feature_fraction": 0.3,
             "lambda_l2": 1,
-            "max_bin": 63,
+            "max_bin": 63 if rows < 10_000 else 255,
             "min_data_in_bin": 1,
             "seed": seed,
             "deterministic": True,
@@ -70,7 +70,7 @@ def grow(
     forest = ensemble(
         config.trees,
         criterion="entropy",
-        # The usual square root would seldom offer a split the one or two columns that matter in a small table.
+        # In a small table, the usual square root would seldom offer a split the few columns that matter.
         max_features=max(int(width**0.5), min(int(0.4 * width), 10)),
         min_samples_leaf=1 + min(rows, ROWS_PER_TREE) // 2000,
         bootstrap=method == "random forest" or rows > ROWS_PER_TREE,

@@ -13,7 +13,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from ringfence.graph.schema import NO_LABEL, Needs
 from ringfence.graph.subgraph import Hop, Level, Subgraph
@@ -22,6 +21,8 @@ Floats = NDArray[np.float64]
 
 LARGEST = 1e30  # scikit-learn refuses infinities, and sums its float32 inputs to look for them.
 FLAGGED_CATEGORIES = 8
+RECENT = 8  # Transactions.
+NEWEST_LABELS = (1, 3)
 
 
 class View(IntEnum):
@@ -68,8 +69,13 @@ class Aggregates:
 
         neighbours = _gather(self._describe(subgraph.levels[1]), subgraph.hops[0])
         total, count = _total(neighbours)
-        shares = self._label_shares(subgraph.visible_labels())
-        yield [subgraph.context.numpy(), batch.degrees.numpy(), _ratio(total, count), shares]
+        labels = subgraph.visible_labels().numpy()
+        yield [
+            subgraph.context.numpy(),
+            batch.degrees.numpy(),
+            _ratio(total, count),
+            self._label_shares(labels),
+        ]
 
         # Everyone in a clique gets the same values here, so trees can tell one ring from another.
         own = self._describe(batch)[:, None]
@@ -77,12 +83,13 @@ class Aggregates:
             _ratio(total + np.nan_to_num(own), count + ~np.isnan(own)),
             np.fmin(np.fmin.reduce(neighbours), own),
             np.fmax(np.fmax.reduce(neighbours), own),
+            *(self._habits(own, neighbours, labels) if self.needs.kind == "transactions" else []),
         ]
 
         onward = _ratio(*_total(_gather(self._describe(subgraph.levels[2]), subgraph.hops[1])))
         yield [
             _ratio(*_total(_gather(onward.reshape(len(onward), -1), subgraph.hops[0]))),
-            self._label_shares(subgraph.visible_labels(2).flatten(2)),
+            self._label_shares(subgraph.visible_labels(2).flatten(2).numpy()),
         ]
 
     def _encode(self, level: Level, columns: tuple[int, ...]) -> Floats:
@@ -103,12 +110,31 @@ class Aggregates:
             return values
         return np.concatenate([values, np.log1p(level.degrees.numpy(), dtype=np.float64)], axis=1)
 
-    def _label_shares(self, visible: Tensor) -> Floats:
+    def _habits(self, own: Floats, earlier: Floats, labels: NDArray[np.int64]) -> list[Floats]:
+        """A transaction against its keys' habits, in ways that a burst of fraud does not blur."""
+        # NaN sorts last, so the middle of those present is the median.
+        middle = ((~np.isnan(earlier)).sum(axis=0, keepdims=True) - 1).clip(min=0) // 2
+        median = np.take_along_axis(np.sort(earlier, axis=0), middle, axis=0)[0]
+        legitimate, fraud = (
+            _ratio(*_total(np.where(chosen.transpose(2, 0, 1)[..., None], earlier, np.nan)))
+            for chosen in (labels == 0, labels > 0)
+        )
+        newness = (labels != NO_LABEL).cumsum(axis=2)
+        return [
+            *(
+                _ratio(each, median)
+                for each in (own, np.fmax.reduce(earlier), np.fmax.reduce(earlier[:RECENT]))
+            ),
+            *(_ratio(each, legitimate) for each in (own, fraud)),
+            *(self._label_shares(np.where(newness <= count, labels, NO_LABEL)) for count in NEWEST_LABELS),
+        ]
+
+    def _label_shares(self, visible: NDArray[np.int64]) -> Floats:
         """[batch, relations, classes - 1]: each class's share of the visible labels, drawn to its prior.
 
         Not counts, since a model that trained on a split's labels is served with every label visible.
         """
-        labels = visible.numpy()[..., None]
+        labels = visible[..., None]
         counts = (labels == np.arange(1, len(self.priors))).sum(axis=2)
         shares: Floats = (counts + np.array(self.priors[1:])) / ((labels != NO_LABEL).sum(axis=2) + 1)
         return shares
@@ -127,5 +153,5 @@ def _total(values: Floats) -> tuple[Floats, NDArray[np.int64]]:
     return reduce(np.add, np.where(present, values, 0)), present.sum(axis=0)
 
 
-def _ratio(total: Floats, count: NDArray[np.int64]) -> Floats:
-    return total / np.where(count, count, np.nan)
+def _ratio(above: Floats, below: NDArray[Any]) -> Floats:
+    return above / np.where(below == 0, np.nan, below)

@@ -1,14 +1,16 @@
 """The model that is registered and served: weighted members, a calibration and a threshold."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, Self
+from zipfile import BadZipFile
 
 import numpy as np
 import torch
+from lightgbm.basic import LightGBMError
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -18,6 +20,7 @@ from ringfence.graph.subgraph import Subgraph
 from ringfence.models.calibration import Calibration
 from ringfence.models.consisgad import ConsisGAD
 from ringfence.models.forest import Forest
+from ringfence.models.profile import Profile
 
 FORMAT = 1
 
@@ -68,6 +71,7 @@ class Model:
     members: tuple[Member, ...]
     calibration: Calibration
     threshold: float  # A score from this one up is flagged.
+    profile: Profile
     lineage: Lineage
 
     @cached_property
@@ -77,13 +81,18 @@ class Model:
     def predict(self, subgraph: Subgraph) -> Tensor:
         """[batch, classes] calibrated float32 probabilities."""
         votes = predict_each([member.learner for member in self.members], subgraph)
-        blended = sum(member.weight * vote for member, vote in zip(self.members, votes, strict=True))
-        return torch.from_numpy(self.calibration.apply(blended).astype(np.float32))
+        return torch.from_numpy(self.blend(votes))
+
+    def blend(self, votes: Iterable[NDArray[np.floating[Any]]]) -> NDArray[np.float32]:
+        """The members' own [batch, classes] probabilities, weighted and calibrated."""
+        weighted = (member.weight * vote for member, vote in zip(self.members, votes, strict=True))
+        return self.calibration.apply(reduce(np.add, weighted)).astype(np.float32)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for number, member in enumerate(self.members):
             member.learner.save(folder / f"member-{number}")
+        self.profile.save(folder / "profile.npz")
         lineage = asdict(self.lineage)
         np.savez(folder / "lineage.npz", fitted=lineage.pop("fitted"), held_out=lineage.pop("held_out"))
         manifest = {
@@ -100,6 +109,13 @@ class Model:
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Reads JSON, text, safetensors and plain arrays; it runs no code from the folder."""
+        try:
+            return cls._read(folder)
+        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile, LightGBMError) as error:
+            raise InputError(f"The model in {folder} is missing or damaged: {error}") from error
+
+    @classmethod
+    def _read(cls, folder: Path) -> Self:
         saved = json.loads((folder / "model.json").read_text())
         if saved["format"] != FORMAT:
             raise InputError(
@@ -117,5 +133,6 @@ class Model:
             ),
             calibration=Calibration(**{name: tuple(value) for name, value in saved["calibration"].items()}),
             threshold=saved["threshold"],
+            profile=Profile.load(folder / "profile.npz"),
             lineage=lineage,
         )

@@ -1,6 +1,8 @@
 """Nodes to probabilities. Evaluation, batch scoring, the pyfunc and the service all come through here."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,17 +17,15 @@ Nodes = Tensor | NDArray[np.int64]
 
 # Neighbours' values per chunk. This bounds memory, and keeps a chunk's arrays in the processor's cache.
 CHUNK_VALUES = 2**21
-HIDDEN_WIDTH = 64  # A network widens narrower rows to about this.
+LEAST_CHUNK = 64
+HIDDEN_WIDTH = 32  # A network widens narrower rows to about this.
 
 
-def chunk_size(needs: Needs) -> int:
-    sampled = np.prod([len(needs.relations) * fanout for fanout in needs.fanouts], dtype=int)
-    return max(32, CHUNK_VALUES // max(1, int(sampled)) // max(len(needs.columns), HIDDEN_WIDTH))
-
-
-def subgraphs(source: Source, nodes: Nodes, needs: Needs) -> Iterator[Subgraph]:
-    """The nodes' subgraphs, a bounded chunk at a time."""
-    nodes, size = torch.as_tensor(nodes), chunk_size(needs)
+def subgraphs(source: Source, nodes: Nodes, needs: Needs, copies: int = 1) -> Iterator[Subgraph]:
+    """The nodes' subgraphs, a bounded chunk at a time, with room to score `copies` of each node."""
+    sampled = math.prod(max(1, len(needs.relations) * fanout) for fanout in needs.fanouts)
+    per_node = sampled * max(len(needs.columns), HIDDEN_WIDTH) * max(1, copies)
+    nodes, size = torch.as_tensor(nodes), max(LEAST_CHUNK // max(1, copies), CHUNK_VALUES // per_node, 1)
     for start in range(0, len(nodes), size):
         yield source.subgraph(nodes[start : start + size], needs)
 
@@ -36,6 +36,13 @@ def score_nodes(model: Model, source: Source, nodes: Nodes) -> NDArray[np.float3
     return np.concatenate(chunks) if chunks else np.empty((0, len(model.classes)), np.float32)
 
 
-def headline(probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
-    """[n] scores: the probability of fraud or, with more than two classes, of the likeliest class."""
-    return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)
+def scored_class(probabilities: NDArray[np.floating[Any]]) -> NDArray[np.int64]:
+    """[n]: what each score is the probability of. That is fraud or, past two classes, the likeliest one."""
+    return (
+        np.ones(len(probabilities), np.int64) if probabilities.shape[1] == 2 else probabilities.argmax(axis=1)
+    )
+
+
+def headline(probabilities: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
+    """[n] scores."""
+    return probabilities[np.arange(len(probabilities)), scored_class(probabilities)]
