@@ -89,48 +89,51 @@ class FolderSource:
 
     @cached_property
     def _resident(self) -> tuple[Tensor, ...]:
+        """Values, where each list starts and ends as [nodes, relations], members and labels."""
         graph = self.graph
         members = graph.members if len(graph.members) else np.zeros(1, np.int32)
         arrays = (graph.values, graph.offsets, members, self._labels)
         values, offsets, *rest = (torch.from_numpy(array).to(self.home) for array in arrays)
-        # A node's row of this view is where each of its lists starts, and then where the last one ends.
-        width = len(self.schema.relations)
-        return values, offsets.as_strided((len(values), width + 1), (width, 1)), *rest
+        return values, offsets[:-1].view(len(values), -1), offsets[1:].view(len(values), -1), *rest
 
     def _whole_lists(
         self, nodes: Tensor, needs: Needs, selection: Selection, generator: Generator | None
     ) -> Subgraph:
-        labels, shuffled = self._resident[-1], generator is not None and not self.schema.timed
         levels, hops = [], []
         for k in (*needs.fanouts, 0):
-            shape = (len(nodes), len(needs.relations), int(shuffled and k > 0))
-            draws = torch.rand(shape, generator=generator, device=self.home)
-            values, degrees, neighbours = self._read_lists(selection, k, nodes, draws)
-            levels.append(
-                Level(nodes=nodes, values=values, degrees=degrees.float(), labels=labels.take(nodes).long())
-            )
+            draws = []
+            if k and generator is not None and not self.schema.timed:
+                draws.append(
+                    torch.rand(len(nodes), len(needs.relations), generator=generator, device=self.home)
+                )
+            values, degrees, *neighbours = self._read_lists(selection, k, nodes, *draws)
+            labels = self._resident[-1].index_select(0, nodes).long()
+            levels.append(Level(nodes=nodes, values=values, degrees=degrees.float(), labels=labels))
             if k:
                 mask = torch.arange(k, device=self.home) < degrees.unsqueeze(2)
-                nodes, index = merge_repeats(neighbours, mask, nodes)
+                nodes, index = merge_repeats(neighbours[0], mask, nodes)
                 hops.append(Hop(index, mask))
-        context = values.new_empty(levels[0].nodes.shape[0], 0)
+        context = values.new_empty(len(levels[0].nodes), 0)
         return Subgraph(levels=tuple(levels), hops=tuple(hops), context=context)
 
-    def _read_lists(self, selection: Selection, k: int, rows: Tensor, draws: Tensor) -> tuple[Tensor, ...]:
-        """Values, degrees, and a cyclic window of k from each list. `draws`, if any, say where it starts."""
-        values, bounds, members, _ = self._resident
-        own, bounds = values.index_select(0, rows)[:, selection.columns], bounds.index_select(0, rows)
-        degrees = bounds.diff()[:, selection.relations]
+    def _read_lists(
+        self, selection: Selection, k: int, rows: Tensor, draws: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        """Values, degrees and, unless k is 0, a cyclic window of each list that starts where `draws` say."""
+        values, starts, ends, members, _ = self._resident
+        own = _select(values, rows, selection.columns)
+        start = _select(starts, rows, selection.relations)
+        degrees = _select(ends, rows, selection.relations).sub_(start)
         if not k:
-            return own, degrees, members[:0].view(len(rows), 0)
-        lengths, places = degrees.unsqueeze(2), torch.arange(k, device=self.home)
-        if draws.shape[2]:
-            places = places + (draws * lengths).long()
-            places = places.where(places < lengths, places - lengths)
+            return own, degrees
+        lengths, places = degrees.clamp(min=1), torch.arange(k, device=self.home)
+        if draws is not None:
+            places = places + (draws * lengths).long().unsqueeze(2)
+        places = places.fmod(lengths.unsqueeze(2))
         if self.schema.kind == "transfers":
-            places = lengths - 1 - places
-        entries = bounds[:, :-1, None][:, selection.relations] + places
-        return own, degrees, members.take(entries.clamp_(0, len(members) - 1))
+            places = (lengths - 1).unsqueeze(2) - places  # The latest first.
+        entries = places.add_(start.clamp_(max=len(members) - 1).unsqueeze(2))
+        return own, degrees, members.index_select(0, entries.view(-1)).view_as(entries)
 
     # Views of the past: searches in the timelines, on the CPU.
 
@@ -220,3 +223,9 @@ class FolderSource:
             times=torch.from_numpy(times),
             known=torch.from_numpy(known),
         )
+
+
+def _select(table: Tensor, rows: Tensor, columns: NDArray[np.int64] | slice) -> Tensor:
+    return (
+        table.index_select(0, rows) if isinstance(columns, slice) else table.index_select(0, rows)[:, columns]
+    )
