@@ -28,6 +28,7 @@ class Blend:
     weights: dict[Candidate, float]  # Of those kept. They sum to one.
     calibration: Calibration
     threshold: float
+    held_out: NDArray[np.float32]  # [n, classes]: what it makes of the votes that chose it.
 
 
 def choose_blend(field: list[Candidate], votes: Floats, labels: Labels, config: TrainConfig) -> Blend:
@@ -39,13 +40,13 @@ def choose_blend(field: list[Candidate], votes: Floats, labels: Labels, config: 
         weights = choose_weights(votes, labels, prices, 1 if config.model == "consisgad" else config.members)
     blended = np.tensordot(weights, votes, 1)
     calibration, threshold = calibrate(blended, labels), EVEN_ODDS
+    held_out = calibration.apply(blended).astype(np.float32)
     if len(labels) and votes.shape[2] == 2:
-        scores = calibration.apply(blended)[:, 1].astype(np.float32)
-        threshold = choose_threshold(labels, scores, config.precision, config.alert_rate)
+        threshold = choose_threshold(labels, held_out[:, 1], config.precision, config.alert_rate)
     elif config.precision or config.alert_rate:
         raise InputError("A precision or an alert rate needs two classes, with held-out labels of each.")
     kept = {each: weight for each, weight in zip(field, weights.tolist(), strict=True) if weight}
-    return Blend(kept, calibration, threshold)
+    return Blend(kept, calibration, threshold, held_out)
 
 
 def choose_weights(votes: Floats, labels: Labels, prices: Floats, most: int) -> Floats:

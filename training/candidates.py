@@ -1,14 +1,18 @@
 """The learners that compete for a place in a model, and how each is fitted to one fold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from ringfence.graph.folder import Graph
-from ringfence.graph.source import FolderSource
+from ringfence.graph.partition_source import open_source
+from ringfence.graph.schema import Needs
+from ringfence.graph.subgraph import Subgraph
 from ringfence.models.aggregates import Aggregates, View
 from ringfence.models.encoding import Scaling
 from ringfence.models.forest import Forest
@@ -92,7 +96,7 @@ class Lesson:
         self, graph: Graph, plan: Plan, fold: Fold, config: TrainConfig, device: torch.device | str
     ) -> None:
         self.graph, self.plan, self.fold, self.config, self.device = graph, plan, fold, config, device
-        self.source = FolderSource(graph, fold.visible, as_labelled=True)
+        self.source = open_source(graph, fold.visible, as_labelled=True)
         self._labels = plan.labels[fold.train]
         self._inputs: list[NDArray[np.float32]] = []
 
@@ -111,13 +115,21 @@ class Lesson:
     def predict(self, fitted: list[Fitted], rows: Rows) -> NDArray[np.float64]:
         """[fitted, rows, classes]"""
         learners = [each.learner for each in fitted]
-        chunks = subgraphs(self.source, rows, joint_needs(learners))
-        return np.concatenate([predict_each(learners, subgraph) for subgraph in chunks], axis=1)
+        votes = self._read(
+            rows, joint_needs(learners), lambda each: predict_each(learners, each).swapaxes(0, 1)
+        )
+        return votes.swapaxes(0, 1)
+
+    def _read(self, rows: Rows, needs: Needs, compute: Callable[[Subgraph], NDArray[Any]]) -> NDArray[Any]:
+        """`compute` of every row's subgraph, in bounded chunks that the ranks share out."""
+        return self.source.shared(
+            lambda part: np.concatenate([compute(each) for each in subgraphs(self.source, part, needs)]), rows
+        )
 
     def _train(self, network: Network, steps: int | None) -> Fitted:
         config = self.config.consisgad
         fit = fit_consisgad(
-            FolderSource(self.graph, self.fold.visible, device=self.device, as_labelled=True),
+            open_source(self.graph, self.fold.visible, device=self.device, as_labelled=True),
             self.fold.train,
             None if steps else self.fold.held_out,
             replace(config, scaling=network.scaling, steps=steps or config.steps),
@@ -139,8 +151,10 @@ class Lesson:
         fanouts = (self.config.forest.fanout, self.config.forest.second_fanout)[:hops]
         aggregates = replace(self._recipe, view=view, needs=self.graph.needs(fanouts, labels=hops > 0))
         if view >= len(self._inputs):
-            chunks = map(aggregates.compute, subgraphs(self.source, self.fold.train, aggregates.needs))
-            self._inputs = [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
+            rows, needs = self.fold.train, aggregates.needs
+            widest = self._read(rows, needs, lambda subgraph: aggregates.compute(subgraph)[-1])
+            views = aggregates.compute(self.source.subgraph(torch.tensor(rows[:1]), needs))
+            self._inputs = [widest[:, : view.shape[1]] for view in views]
         return aggregates, self._inputs[view]
 
     @cached_property

@@ -109,6 +109,7 @@ def _assemble(final: Lesson, blend: Blend, fitted: dict[Candidate, Fitted], spli
             settings=final.config.model_dump(mode="json"),
             fitted=graph.keys[plan.final.train],
             held_out=graph.keys[plan.held_out],
+            held_out_scores=blend.held_out,
         ),
     )
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ringfence.errors import InputError
 from ringfence.graph.contents import Part
 from ringfence.graph.folder import Graph
+from ringfence.graph.maturity import trusted_labels, usable_rows
 from ringfence.graph.schema import NO_LABEL
 from training.batches import Labels, Rows
 
@@ -38,21 +39,6 @@ class Plan:
     @property
     def held_out(self) -> Rows:
         return np.concatenate([np.empty(0, np.int64), *(fold.held_out for fold in self.folds)])
-
-
-def trusted_labels(graph: Graph) -> Labels:
-    """Inside the label delay, only a fraud label is final. After it, no label may mean legitimate."""
-    labels, delay = graph.labels.astype(np.int64), graph.schema.label_delay
-    if graph.times is None or delay is None or not graph.schema.unlabelled_legitimate:
-        return labels
-    return np.where(matured(graph), labels.clip(min=0), labels)
-
-
-def matured(graph: Graph) -> Mask:
-    """The rows whose label delay had passed by the newest transaction."""
-    if graph.times is None or graph.schema.label_delay is None:
-        return np.ones(len(graph), bool)
-    return graph.times + graph.schema.label_delay <= graph.times.max()
 
 
 def make_plan(graph: Graph, split: Split, max_rows: int, seed: int) -> Plan:
@@ -95,9 +81,7 @@ def is_mixed(labels: Labels) -> bool:
 
 def _parts(graph: Graph, split: Split) -> NDArray[np.int8]:
     if split is None:
-        # Newer rows have had their quick chargebacks and nothing else, so they would skew the fraud rate.
-        trusted = matured(graph) if graph.schema.unlabelled_legitimate else np.ones(len(graph), bool)
-        return np.where(trusted, Part.TRAIN, Part.NONE).astype(np.int8)
+        return np.where(usable_rows(graph), Part.TRAIN, Part.NONE).astype(np.int8)
     if not isinstance(split, str):
         return split
     if split not in graph.splits:

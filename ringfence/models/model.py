@@ -21,6 +21,7 @@ from ringfence.models.calibration import Calibration
 from ringfence.models.consisgad import ConsisGAD
 from ringfence.models.forest import Forest
 from ringfence.models.profile import Profile
+from ringfence.models.reference import Reference
 
 FORMAT = 1
 
@@ -59,9 +60,8 @@ class Lineage:
     split: str | None
     settings: dict[str, Any]  # Of `TrainConfig`.
     fitted: NDArray[np.uint64]  # The `node_key` of each node whose label fitted weights or trees.
-    held_out: NDArray[
-        np.uint64
-    ]  # Of those that selected, stopped and calibrated; out of fold, the same ones.
+    held_out: NDArray[np.uint64]  # Of those that selected, stopped and calibrated. The two may overlap.
+    held_out_scores: NDArray[np.float32]  # [held out, classes], from learners that were not fitted on them.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,6 +73,7 @@ class Model:
     threshold: float  # A score from this one up is flagged.
     profile: Profile
     lineage: Lineage
+    reference: Reference | None = None  # What drift is measured against.
 
     @cached_property
     def needs(self) -> Needs:
@@ -94,7 +95,10 @@ class Model:
             member.learner.save(folder / f"member-{number}")
         self.profile.save(folder / "profile.npz")
         lineage = asdict(self.lineage)
-        np.savez(folder / "lineage.npz", fitted=lineage.pop("fitted"), held_out=lineage.pop("held_out"))
+        arrays = {name: lineage.pop(name) for name in ("fitted", "held_out", "held_out_scores")}
+        np.savez(folder / "lineage.npz", **arrays)
+        if self.reference:
+            self.reference.save(folder)
         manifest = {
             "format": FORMAT,
             "kind": self.kind,
@@ -122,8 +126,8 @@ class Model:
                 f"{folder} holds a model of format {saved['format']}, and this Ringfence reads {FORMAT}. "
                 "Use the release that trained it, or train it again."
             )
-        with np.load(folder / "lineage.npz") as keys:
-            lineage = Lineage(**saved["lineage"], **keys)
+        with np.load(folder / "lineage.npz") as arrays:
+            lineage = Lineage(**saved["lineage"], **arrays)
         return cls(
             kind=saved["kind"],
             classes=tuple(saved["classes"]),
@@ -135,4 +139,5 @@ class Model:
             threshold=saved["threshold"],
             profile=Profile.load(folder / "profile.npz"),
             lineage=lineage,
+            reference=Reference.load(folder),
         )

@@ -34,6 +34,12 @@ class Reason:
     amount: float  # The score, less the score without this. A positive one raised it.
     value: float | str | None  # The feature's value, the relation's degree or the neighbour's known label.
 
+    def __str__(self) -> str:
+        measure = {"feature": "value", "relation": "degree", "neighbour": "label"}[self.kind]
+        value = f"{self.value:.6g}" if isinstance(self.value, float) else self.value
+        detail = "" if value is None else f" ({measure} {value})"
+        return f"{self.amount:+.4f}  {self.kind:9}  {self.name}{detail}"
+
 
 @dataclass(frozen=True)
 class Explanation:

@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def command(
+    graph: Annotated[Path, Argument(help="A folder made by import or export.")],
+    model: Annotated[str | None, Option(help="blend (the default), consisgad or forest.")] = None,
+    split: Annotated[str | None, Option(help="An imported split. By default every label trains.")] = None,
+    seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
+    precision: Annotated[float | None, Option(help="Flag at this precision, not at the best F1.")] = None,
+    alert_rate: Annotated[float | None, Option(help="Flag this share of nodes, not at the best F1.")] = None,
+    config: Annotated[Path | None, Option(help="A TOML file of settings; flags override it.")] = None,
+    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    report: Annotated[Path | None, Option(help="Also write the HTML report here.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Train a model and register it in MLflow as a new version."""
+    import json
+
+    from ringfence.graph.folder import Graph
+    from training.config import TrainConfig
+    from training.run import train
+
+    settings = TrainConfig.load(config, model=model, seed=seed, precision=precision, alert_rate=alert_rate)
+    run = train(Graph(graph), settings, split=split, device=device)
+    print(json.dumps(run.as_dict()) if as_json else run.summary())
+    if report:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.write_text(run.report, "utf-8")
