@@ -62,7 +62,7 @@ class Run:
             scaling=config.scaling,
             width=config.width,
             dropout=config.dropout,
-            input_dropout=config.input_dropout,
+            noise=config.noise,
         )
         typical = torch.cat([self.labelled.draw(SCALER_SAMPLE // 8)[0], self.unlabelled.draw(SCALER_SAMPLE)])
         sample = source.subgraph(typical.unique(), graph.needs((1,)))

@@ -23,7 +23,7 @@ class ConsisGADConfig:
     labels: bool | None = None
     width: int = 32
     dropout: float = 0.3
-    input_dropout: float = 0.1
+    noise: float = 0.3
 
     steps: int | None = None
     labelled_batch: int = 64
@@ -33,9 +33,9 @@ class ConsisGADConfig:
     weight_decay: float = 0.01
     averaging: float = 0.95
 
-    consistency_weight: float = 1.0
-    normal_threshold: float = 0.95  # τ_n
-    fraud_threshold: float = 0.85  # τ_a
+    consistency_weight: float = 2.0
+    normal_threshold: float = 0.9  # τ_n
+    fraud_threshold: float = 0.7  # τ_a
     drop_ratio: float = 0.2  # ξ
     temperature: float = 0.1  # t
     label_consistency_weight: float = 1.0  # α
@@ -73,7 +73,7 @@ class Trainer:
         self.config, self.sampling_bias, self.steps = config, sampling_bias, 0
         self.detector = detector.to(device).train()
         self.average = copy.deepcopy(detector).eval().requires_grad_(False)
-        width = detector.hidden.in_features
+        width = detector.predictor.in_features
         self.augmenter = MaskAugmenter(width, config.drop_ratio, config.temperature).to(device)
         self.detector_optimizer = torch.optim.AdamW(
             detector.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
@@ -133,5 +133,6 @@ def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
 
 
 def _learnt(model: ConsisGAD) -> list[Tensor]:
-    """Weights and norm statistics, sharing the model's memory."""
-    return [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
+    """Weights and norm statistics, sharing the model's memory. The scalers are fitted once, and left out."""
+    statistics = [buffer for name, buffer in model.named_buffers() if ".running_" in name]
+    return [*(parameter.detach() for parameter in model.parameters()), *statistics]

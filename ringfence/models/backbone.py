@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+# A mean over neighbours varies far less than a node's own state, which would drown it at first.
+NEIGHBOUR_GAIN = 3
+
 
 @dataclass(frozen=True)
 class Neighbours:
@@ -26,6 +29,7 @@ class HomophilyLayer(nn.Module):
         super().__init__()
         self.target = nn.Linear(width, relations * width)
         self.neighbour = nn.Linear(width, relations * width, bias=False)
+        self.neighbour.weight.data *= NEIGHBOUR_GAIN
         self.edge = nn.Parameter(torch.randn(relations, edge_features, width) / 2)
         self.output = nn.Linear(relations * width, width, bias=False)
         self.norm = nn.BatchNorm1d(width)

@@ -28,7 +28,7 @@ class Architecture:
     scaling: Scaling
     width: int
     dropout: float
-    input_dropout: float
+    noise: float
 
 
 class ConsisGAD(nn.Module):
@@ -39,14 +39,15 @@ class ConsisGAD(nn.Module):
         self.needs, self.architecture = needs, architecture
         width = architecture.width
         self.node_scaler, self.context_scaler = nodes, context
-        self.node_encoder = nn.Linear(nodes.outputs, width)
-        self.context_encoder = nn.Linear(context.outputs, width) if needs.context else None
+        self.node_encoder = _perceptron(nodes.outputs, width)
+        self.context_encoder = _perceptron(nodes.outputs + context.outputs, width) if needs.context else None
         edge_features = (needs.kind == "transactions") + needs.labels * architecture.classes
         self.layers = nn.ModuleList(
             HomophilyLayer(width, len(needs.relations), edge_features) for _ in needs.fanouts
         )
-        self.hidden = nn.Linear(2 * width, width)
-        self.output = nn.Linear(width, architecture.classes)
+        self.predictor = nn.Linear(2 * width, architecture.classes)
+        for parameter in self.predictor.parameters():
+            nn.init.zeros_(parameter)
 
     @classmethod
     def untrained(cls, needs: Needs, architecture: Architecture, sample: Subgraph) -> Self:
@@ -72,17 +73,19 @@ class ConsisGAD(nn.Module):
 
     def classify(self, embeddings: Tensor) -> Tensor:
         """[batch, classes] logits (equation 1)."""
-        hidden = self.hidden(embeddings).relu_()
-        logits: Tensor = self.output(self._drop(hidden, self.architecture.dropout))
+        if self.training:
+            embeddings = nn.functional.dropout(embeddings, self.architecture.dropout)
+        logits: Tensor = self.predictor(embeddings)
         return logits
 
     def _encode(self, subgraph: Subgraph) -> list[Tensor]:
         """[n, width] for each level."""
         raw = [_raw_inputs(level) for level in subgraph.levels]
-        inputs = self._drop(self.node_scaler(torch.cat(raw)), self.architecture.input_dropout)
-        states = list(self.node_encoder(inputs).relu_().split([len(level) for level in raw]))
+        inputs = self._jitter(self.node_scaler(torch.cat(raw)))
+        states = list(self.node_encoder(inputs).split([len(level) for level in raw]))
         if self.context_encoder is not None:
-            states[0] = states[0] + self.context_encoder(self.context_scaler(subgraph.context)).relu_()
+            context = self._jitter(self.context_scaler(subgraph.context))
+            states[0] = self.context_encoder(torch.cat([inputs[: len(context)], context], 1))
         return states
 
     def _neighbours(self, subgraph: Subgraph, hop: int) -> Neighbours:
@@ -99,8 +102,11 @@ class ConsisGAD(nn.Module):
             features.append((labels.unsqueeze(3) == classes).float())
         return Neighbours(index, weights, torch.cat(features, 3) if features else None)
 
-    def _drop(self, values: Tensor, rate: float) -> Tensor:
-        return nn.functional.dropout(values, rate) if self.training else values
+    def _jitter(self, inputs: Tensor) -> Tensor:
+        """Noise keeps the network smooth between the few nodes that have labels."""
+        return (
+            inputs.add(torch.randn_like(inputs), alpha=self.architecture.noise) if self.training else inputs
+        )
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -131,6 +137,12 @@ class ConsisGAD(nn.Module):
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise InputError(f"The network in {folder} is missing or damaged: {error}") from error
         return model.eval()
+
+
+def _perceptron(inputs: int, width: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(inputs, width), nn.ELU(), nn.LayerNorm(width), nn.Linear(width, width), nn.ELU()
+    )
 
 
 def _raw_inputs(level: Level) -> Tensor:

@@ -60,7 +60,8 @@ class Scaler(nn.Module):
         mean = compressed.nanmean(0)
         spread = (compressed - mean).square().nanmean(0).sqrt()
         # A column that never varied has untrained weights, which must not meet a new value later.
-        scaler.scale = torch.where(spread > 1e-6, 1 / spread, 0)
+        # Logarithms keep their size: a column that spans orders of magnitude then counts for more.
+        scaler.scale = torch.where(spread > 0, 1 if scaling == "log" else 1 / spread, 0.0)
         scaler.shift = -mean.nan_to_num() * scaler.scale
         return scaler
 
