@@ -101,7 +101,7 @@ def as_number(mark: DecimalMark, cell: object) -> float | None:
     else:
         number = read_number(mark, text)
     if abs(number) > MAX_NUMBER:
-        raise CellError(f"is past the limit of ±{MAX_NUMBER:g}. Leave it empty, or rescale the column")
+        raise CellError(f"is past the limit of ±{MAX_NUMBER:g}")
     return number + 0.0 if number == number else None  # The sum turns -0.0 into 0.0.
 
 
@@ -116,6 +116,8 @@ def read_number(mark: DecimalMark, text: str) -> float:
     if negative := _NEGATIVE.fullmatch(text):
         text = "".join(negative.groups("")).strip("$€£¥ ")
     if not (digits := _DIGITS[mark].fullmatch(text)):
-        raise CellError(f"is not a number with a decimal {mark}" if "," in text else "is not a number")
+        raise CellError(
+            f"is not a number with a decimal {mark}" if re.search("[.,]", text) else "is not a number"
+        )
     number = float(re.sub(r"\D", "", digits["whole"]) + "." + (digits["part"] or "0"))
     return -number if negative else number

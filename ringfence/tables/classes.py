@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from ringfence.errors import InputError
-from ringfence.tables.cells import BOOLEANS, MISSING, CellError, as_text
+from ringfence.tables.cells import BOOLEANS, MISSING, CellError, as_category_name, as_text
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.wording import listed
 
@@ -22,7 +22,7 @@ _USUAL = (
 
 def label_word(cell: object) -> str | None:
     """A label value with its spelling evened out: Fraud is fraud, and 1.0 is 1."""
-    if (text := as_text(cell)) is None:
+    if (text := as_category_name(cell)) is None:
         return None
     try:
         return as_text(float(text))

@@ -1,6 +1,7 @@
 """Turns whole columns into arrays, with the values that the cell parsers give."""
 
 import unicodedata
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,11 @@ from ringfence.tables.inference import Kinds
 from ringfence.tables.reading import Notation
 from ringfence.tables.table import Table
 from ringfence.tables.times import UNIT_NAMES, latest_allowed
-from ringfence.tables.wording import listed, quoted
+from ringfence.tables.wording import counted, listed, quoted
 
 NAMED_CATEGORIES = 64
 
-_ADVICE = ". Mend it, or pass the column to --categorical or --ignore"
+_ADVICE = ". Mend the cell, or pass the column to --categorical or --ignore"
 
 
 def read_features(
@@ -37,11 +38,11 @@ def read_features(
             parsed = pl.Series(span.cast(pl.Float64).to_numpy() / DAY, nan_to_null=True)
             use = "date, as days since 1970" if times is None else "date, as days before the transaction"
         else:
-            parsed = table.parse(name, notation.parser(kind), pl.Float64, _ADVICE)
+            parsed = table.parse(name, notation.parser(name, kind), pl.Float64, _ADVICE)
         if kind == "category":
             names = category_names(table, name)
-            use = f"category, {len(names):,} values"
-            _warn_of_spellings(table, name, names[:1000])
+            use = f"category, {counted(len(names), 'value')}"
+            warn_of_spellings(table, name, names[:1000])
         if missing := parsed.null_count():
             use += f", {missing:,} missing"
         table.uses[name] = use
@@ -53,13 +54,13 @@ def read_features(
 def read_numbers(table: Table, column: str, notation: Notation) -> pl.Series:
     """Float64, with null for a missing value. A plain column never leaves polars."""
     cells = table[column]
-    if cells.dtype.is_numeric() or (cells.dtype == pl.String and notation.decimal == "point"):
+    if cells.dtype.is_numeric() or (cells.dtype == pl.String and column not in notation.decimal_commas):
         numbers = cells.cast(pl.Float64, strict=False)
         if numbers.null_count() == cells.null_count():
             numbers = numbers.fill_nan(None)
             if not (numbers.abs() > MAX_NUMBER).any():
                 return pl.Series(numbers.to_numpy() + 0.0, nan_to_null=True)
-    return table.parse(column, notation.parser("number"), pl.Float64, _ADVICE)
+    return table.parse(column, notation.parser(column, "number"), pl.Float64, _ADVICE)
 
 
 def read_times(table: Table, column: str, notation: Notation, *, required: bool = True) -> pl.Series:
@@ -87,16 +88,17 @@ def category_names(table: Table, column: str) -> list[str]:
 def _read_moments(table: Table, column: str, notation: Notation) -> pl.Series:
     if table[column].dtype in (pl.Date, pl.Datetime):
         return table[column].dt.epoch("us")
-    return table.parse(column, notation.parser("date"), pl.Int64, _ADVICE)
+    return table.parse(column, notation.parser(column, "date"), pl.Int64, _ADVICE)
 
 
-def _warn_of_spellings(table: Table, column: str, names: list[str]) -> None:
+def warn_of_spellings(table: Table, column: str, names: Iterable[str]) -> None:
+    """Case can matter in a code, so values that look alike are kept apart, and the user is told."""
     first: dict[str, str] = {}
     for name in names:
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         if first.setdefault(plain, name) != name:
             table.warnings.append(
                 f"{table.name}: column {quoted(column)} spells one value in two ways, "
-                f"{listed([first[plain], name])}. They count as two categories."
+                f"{listed([first[plain], name])}. They are kept apart."
             )
             return

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -17,7 +18,7 @@ import pyarrow.parquet
 from ringfence.errors import InputError
 from ringfence.tables.cells import BLANKS, as_text
 from ringfence.tables.table import Table
-from ringfence.tables.wording import listed, quoted
+from ringfence.tables.wording import counted, listed, quoted
 
 MAX_COLUMNS = 10_000
 BATCH_ROWS = 2**20
@@ -30,14 +31,18 @@ def read_table(path: Path, encoding: str = "utf-8") -> Table:
     frame = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
     if frame.is_empty():
         raise InputError(f"{path} has no rows.")
-    return Table(path.name, frame, pl.concat([part.places for part in parts]))
+    table = Table(path.name, frame, pl.concat([part.places for part in parts]), warnings=parts[0].warnings)
+    if str(frame.item(-1, 0)).lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
+        table.warnings.append(f"{table.name}: the last row looks like a row of totals. If it is, remove it.")
+    return table
 
 
 def read_parts(path: Path, encoding: str = "utf-8") -> Iterator[Table]:
-    """One or more tables of bounded size. Blank rows are left out."""
+    """One or more tables of bounded size. Blank rows are left out, and all share one list of warnings."""
     files = _files(path)
     names = pl.Enum([str(file.relative_to(path.parent)) for file in files])
     header: set[str] | None = None
+    warnings: list[str] = []
     for file, name in zip(files, names.categories, strict=True):
         for frame, rows in _batches(file, encoding):
             if frame.width > MAX_COLUMNS:
@@ -51,7 +56,21 @@ def read_parts(path: Path, encoding: str = "utf-8") -> Iterator[Table]:
             ).with_columns(pl.col(pl.String).str.strip_chars(BLANKS).replace("", None))
             places = rows.cast(pl.UInt32).to_frame("row").select(pl.lit(name, names).alias("file"), "row")
             filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-            yield Table(path.name, frame.filter(filled), places.filter(filled))
+            if _READERS[_suffix(file)] is _delimited and not warnings:
+                warnings += _swallowed_rows(name, frame, rows)
+            yield Table(path.name, frame.filter(filled), places.filter(filled), warnings=warnings)
+
+
+def _swallowed_rows(name: str, frame: pl.DataFrame, rows: pl.Series) -> list[str]:
+    """A quote left open in the last column takes the rows below into its cell, and is still valid CSV."""
+    cells = frame.to_series(-1)
+    spanning = cells.str.contains("\n", literal=True)
+    separators = cells.filter(spanning).str.count_matches("[,;\t|]")
+    suspects = rows.filter(spanning).filter(separators >= frame.width - 1)
+    return [
+        f"{name}, row {row}: the last cell runs over several lines. If its quote is left open, rows are lost."
+        for row in suspects.head(1)
+    ]
 
 
 def _suffix(file: Path) -> str:
@@ -73,7 +92,7 @@ def _batches(file: Path, encoding: str) -> Iterator[Batch]:
     try:
         yield from _READERS[_suffix(file)](file, encoding)
     except (UnicodeError, pa.ArrowException, OSError, EOFError, csv.Error) as error:
-        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+        if isinstance(error, UnicodeError) or re.search("invalid UTF8|\ufffd", str(error)):
             raise InputError(
                 f"{file.name} is not {encoding} text. Name its encoding, such as --encoding cp1252 or utf-16."
             ) from None
@@ -116,7 +135,7 @@ def _delimited(file: Path, encoding: str) -> Iterator[Batch]:
         line = text.readline().removeprefix("\ufeff")
     if not line.strip():
         raise InputError(f"{file.name} is empty, or starts with a blank line; row 1 must name the columns.")
-    separator = max("\t,;|", key=lambda mark: len(next(csv.reader([line], delimiter=mark))))
+    separator = max(",\t;|", key=lambda mark: len(next(csv.reader([line], delimiter=mark))))
     names = _column_names(file, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
     blank: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
@@ -153,9 +172,10 @@ def _delimited(file: Path, encoding: str) -> Iterator[Batch]:
     except pa.ArrowInvalid:
         if not ragged:
             raise
+        cells = counted(ragged[0].actual_columns, "cell")
         raise InputError(
-            f"{file.name}, row {ragged[0].number}: {ragged[0].actual_columns} cells, but row 1 has "
-            f"{len(names)}. Row 1 must name the columns; a cell with {quoted(separator)} needs quotes."
+            f"{file.name}, row {ragged[0].number}: {cells}, not {len(names)}. "
+            f"Row 1 must name the columns, and a {quoted(separator)} in a cell needs quotes."
         ) from None
 
 
@@ -186,6 +206,8 @@ def _record(file: Path, row: int, line: str) -> dict[str, str | None]:
         cause = (
             f"{error.msg} at character {error.colno}" if isinstance(error, json.JSONDecodeError) else error
         )
+        if line.lstrip().startswith("["):
+            cause = "this is an array; `jq -c '.[]'` converts one"
         raise InputError(f"{file.name}, row {row}: each line must be one JSON object ({cause}).") from None
 
 

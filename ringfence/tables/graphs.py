@@ -10,7 +10,8 @@ import polars as pl
 from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Edges
 from ringfence.graph.schema import Schema
-from ringfence.tables.columns import read_features
+from ringfence.tables.cells import as_category_name
+from ringfence.tables.columns import read_features, warn_of_spellings
 from ringfence.tables.files import read_parts
 from ringfence.tables.inference import infer_kinds, infer_notation
 from ringfence.tables.inputs import File, Imported, Inputs
@@ -67,6 +68,8 @@ def import_graph(
     found = read_labels(sources, index, notation, options)
     parts = read_splits(splits_table, index, id)
     relations, structure = _read_edges(chain([first], edge_parts), index, src, dst, relation)
+    if relation is not None:
+        warn_of_spellings(first, relation, relations)
 
     reading = Reading(notation=notation, label_words=found.meanings, ignored=inputs.ignored())
     schema = Schema(
@@ -98,7 +101,8 @@ def _read_edges(
         if relation is None:
             codes.append(np.zeros(len(part), np.int16))
             continue
-        cells = part.ids(relation)
+        cells = part.parse(relation, as_category_name, pl.String)
+        part.check(relation, cells.is_null(), "is empty")
         names += set(cells.unique().head(MAX_RELATIONS + 1)).difference(names)
         if len(names) > MAX_RELATIONS:
             raise InputError(

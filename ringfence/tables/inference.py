@@ -68,20 +68,19 @@ def is_near_unique(cells: pl.Series) -> bool:
 def infer_notation(
     tables: Sequence[tuple[Table, Kinds]], times: Sequence[tuple[Table, str]], options: ImportOptions
 ) -> Notation:
-    """One notation for all the files. `times` are the columns that say when a row took place."""
-    texts = [
-        (table, column, kind)
-        for table, kinds in tables
-        for column, kind in kinds.items()
-        if table[column].dtype == pl.String
-    ]
-    numbers = [(table, column) for table, column, kind in texts if kind == "number"]
-    dates = [(table, column) for table, column, kind in texts if kind == "date"]
-    dates += [(table, column) for table, column in times if table[column].dtype == pl.String]
+    """`times` are the columns that say when a row took place. Each file may have its own decimal mark."""
     marks: tuple[DecimalMark, ...] = get_args(DecimalMark)
     orders: tuple[DateOrder, ...] = get_args(DateOrder)
+    commas = []
+    dates = [(table, column) for table, column in times if table[column].dtype == pl.String]
+    for table, kinds in tables:
+        texts = {column: kind for column, kind in kinds.items() if table[column].dtype == pl.String}
+        dates += [(table, column) for column, kind in texts.items() if kind == "date"]
+        numbers = [(table, column) for column, kind in texts.items() if kind == "number"]
+        if (options.decimal or _settle(numbers, ",", read_number, marks, "--decimal")) == "comma":
+            commas += [column for _, column in numbers]
     return Notation(
-        options.decimal or _settle(numbers, ",", read_number, marks, "--decimal") or "point",
+        tuple(commas),
         options.date_order or _settle(dates, _ORDERED_DATE, read_date, orders, "--date-order"),
         options.time_unit or next(filter(None, (_time_unit(*time) for time in times)), None),
     )

@@ -18,7 +18,7 @@ from ringfence.tables.files import read_table
 from ringfence.tables.leaks import leak_warnings
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.table import Table
-from ringfence.tables.wording import quoted
+from ringfence.tables.wording import counted, quoted
 
 File = str | PathLike[str]
 
@@ -115,7 +115,14 @@ def _describe_graph(graph: Graph, contents: Contents) -> Iterator[str]:
     title = "" if schema.classes == BINARY else "of class "
     labels = [f"{count:,} {title}{name}" for name, count in zip(names, counts, strict=True)]
     yield f"Wrote {graph.path}: {len(graph):,} {noun}"
-    yield "  edges   " + ", ".join(f"{count:,} {name}" for name, count in graph.edge_counts.items())
+    edges = graph.edge_counts
+    if schema.kind == "transactions":
+        yield "  links   " + ", ".join(f"{name} on {counted(count, 'row')}" for name, count in edges.items())
+    elif schema.kind == "transfers":
+        yield f"  edges   {counted(edges['out'], 'transfer')}"
+    else:
+        each = ", ".join(f"{count:,} {name}" for name, count in edges.items())
+        yield f"  edges   {sum(edges.values()):,}" + f" ({each})" * (len(edges) > 1)
     yield "  labels  " + ", ".join([*labels, f"{unlabelled:,} unlabelled"])
     if schema.kind == "transactions" and schema.label_delay is None:
         yield "  delay   none given, so no score uses earlier labels (see --label-delay)"

@@ -125,8 +125,9 @@ def read_splits(table: Table | None, index: Index, id_like: str | None = None) -
     table.check(id_column, ~pl.Series(rows).is_first_distinct(), "is in an earlier row too")
     splits = {}
     for name in table.unused:
-        if name.startswith("Unnamed: "):
-            table.ignore(name, "no name")
+        cells = table.parse(name, as_word, pl.String).str.to_lowercase()
+        if not cells.is_in(list(_PARTS)).any():
+            table.ignore(name, "holds no train, val or test")
             continue
         splits[name] = np.zeros(len(index), np.int8)
         splits[name][rows] = table.parse(name, _as_part, pl.Int8).fill_null(Part.NONE.value).to_numpy()

@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from ringfence.errors import InputError
 from ringfence.graph.keys import node_key
 from ringfence.graph.schema import ColumnKind
-from ringfence.tables.cells import DecimalMark, as_boolean, as_category, as_category_name, as_number
+from ringfence.tables.cells import as_boolean, as_category, as_category_name, as_number
 from ringfence.tables.times import DateOrder, TimeUnit, as_time
 
 VERSION = 1
@@ -21,14 +21,14 @@ Parser = Callable[[object], float | None]
 class Notation(msgspec.Struct, frozen=True):
     """How the files write numbers and times."""
 
-    decimal: DecimalMark = "point"
+    decimal_commas: tuple[str, ...] = ()  # The columns that have one; the rest have a point.
     date_order: DateOrder | None = None
     time_unit: TimeUnit | None = None
 
-    def parser(self, kind: ColumnKind) -> Parser:
+    def parser(self, column: str, kind: ColumnKind) -> Parser:
         """Reads a feature's cell. A date comes as microseconds, since its value may depend on the row."""
         if kind == "number":
-            return partial(as_number, self.decimal)
+            return partial(as_number, "comma" if column in self.decimal_commas else "point")
         if kind == "date":
             return partial(as_time, self.date_order, None)
         return as_boolean if kind == "boolean" else as_category
@@ -49,7 +49,7 @@ class Amount(msgspec.Struct, frozen=True):
         return self.column if self.category is None else f"{self.column}={self.category}"
 
     def parser(self, notation: Notation) -> Parser:
-        return notation.parser(self.kind) if self.category is None else self._indicate
+        return notation.parser(self.column, self.kind) if self.category is None else self._indicate
 
     def _indicate(self, cell: object) -> float | None:
         name = as_category_name(cell)

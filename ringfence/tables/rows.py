@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from ringfence.errors import InputError
 from ringfence.graph.schema import DAY, Schema
 from ringfence.graph.writes import EdgeWrite, LabelWrite, NodeWrite, TransactionWrite, TransferWrite
-from ringfence.tables.cells import CellError, as_id, as_link
+from ringfence.tables.cells import CellError, as_category_name, as_id, as_link
 from ringfence.tables.classes import LabelParser
 from ringfence.tables.reading import Amount, Reading, fingerprint
 from ringfence.tables.times import latest_allowed
@@ -28,7 +28,7 @@ class RowReader:
         notation = reading.notation
         self._as_time = notation.time_parser()
         self._as_label = LabelParser(schema.classes, reading.label_words)
-        self._features = {column.name: notation.parser(column.kind) for column in schema.columns}
+        self._features = {column.name: notation.parser(column.name, column.kind) for column in schema.columns}
         self._dates = {column.name for column in schema.columns if column.kind == "date"}
         self._ignored = frozenset(reading.ignored)
         self._links = {name: partial(as_link, name) for name in schema.relations}
@@ -124,7 +124,7 @@ class RowReader:
 
     def _edge(self, row: Row) -> EdgeWrite:
         relations = self._schema.relations
-        relation = _cell(row, "relation", as_id) or (relations[0] if len(relations) == 1 else None)
+        relation = _cell(row, "relation", as_category_name) or (relations[0] if len(relations) == 1 else None)
         if relation not in relations:
             raise InputError(f"relation must be one of {listed(relations)}")
         self._time(row, "time")  # An edge is never replaced, so its time decides nothing.

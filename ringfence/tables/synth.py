@@ -18,9 +18,10 @@ from numpy.typing import NDArray
 from ringfence.errors import InputError
 
 FRAUD_SHARE = 0.05
-RING_SIZES = (6, 20)
-RING_EDGES = 0.4  # A fraud's edges inside its ring, for each edge that an average node has.
-SHIFT = 1.3  # How far frauds' features lie from the rest, in standard deviations.
+RING_SIZES = (8, 32)
+RING_EDGES = 0.8  # Draws of an edge inside a ring, per fraud, as a share of the graph's edges per node.
+CAMOUFLAGE = 0.5  # A fraud's ordinary edges, as a share of anyone else's.
+SHIFT = 1.5  # How far frauds' features lie from the rest, in standard deviations.
 LABELLED_SHARE = 0.01
 FEWEST_LABELS = 1200
 MISSED, FALSE_ALARMS = 0.05, 0.002  # The shares of wrong labels among frauds, and among the rest.
@@ -45,10 +46,10 @@ def synthesize(
         if not least <= value <= most:
             raise InputError(f"--{name} must be from {least:,} to {most:,}, not {value:,}.")
     random = np.random.default_rng(seed)
-    frauds = random.choice(nodes, round(FRAUD_SHARE * nodes), replace=False)
+    is_fraud = random.permutation(nodes) < FRAUD_SHARE * nodes
     files = {
-        "nodes.parquet": _node_tables(random, nodes, frauds, features),
-        "edges.parquet": _edge_tables(random, nodes, frauds, edges),
+        "nodes.parquet": _node_tables(random, is_fraud, features),
+        "edges.parquet": _edge_tables(random, is_fraud, edges),
     }
     folder = Path(out)
     for name in files:
@@ -61,11 +62,8 @@ def synthesize(
             Path(scratch, name).replace(folder / name)
 
 
-def _node_tables(
-    random: Generator, nodes: int, frauds: NDArray[np.int64], features: int
-) -> Iterator[pa.Table]:
-    is_fraud = np.zeros(nodes, bool)
-    is_fraud[frauds] = True
+def _node_tables(random: Generator, is_fraud: NDArray[np.bool_], features: int) -> Iterator[pa.Table]:
+    nodes = len(is_fraud)
     labels = is_fraud ^ (random.random(nodes) < np.where(is_fraud, MISSED, FALSE_ALARMS))
     hidden = random.random(nodes) >= max(LABELLED_SHARE, min(FEWEST_LABELS / nodes, 0.5))
     telling = min(features, 4)
@@ -82,8 +80,9 @@ def _node_tables(
         )
 
 
-def _edge_tables(random: Generator, nodes: int, frauds: NDArray[np.int64], edges: int) -> Iterator[pa.Table]:
+def _edge_tables(random: Generator, is_fraud: NDArray[np.bool_], edges: int) -> Iterator[pa.Table]:
     """An edge is the one number `low * nodes + high`, so a sort finds repeats, which are drawn again."""
+    nodes, frauds = len(is_fraud), random.permutation(np.flatnonzero(is_fraud))
     popularity = random.permutation(nodes)
     pairs = np.empty(edges, np.int64)
     ring_edges = _ring_edges(random, nodes, frauds, round(RING_EDGES * FRAUD_SHARE * edges))
@@ -94,7 +93,9 @@ def _edge_tables(random: Generator, nodes: int, frauds: NDArray[np.int64], edges
             count = min(_CHUNK, edges - filled)
             # Cubing a uniform number gives degrees a power-law tail with exponent 2.5.
             hubs = popularity[(random.random(count) ** 3 * nodes).astype(np.int64)]
-            drawn = _pairs(nodes, hubs, random.integers(nodes, size=count))
+            others = random.integers(nodes, size=count)
+            kept = ~(is_fraud[hubs] | is_fraud[others]) | (random.random(count) < CAMOUFLAGE)
+            drawn = _pairs(nodes, hubs[kept], others[kept])
             pairs[filled : filled + len(drawn)] = drawn
             filled += len(drawn)
         pairs.sort()

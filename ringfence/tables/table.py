@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ringfence.errors import InputError
 from ringfence.graph.schema import MAX_ID_BYTES
 from ringfence.tables.cells import CellError, as_id
-from ringfence.tables.wording import listed, quoted, words
+from ringfence.tables.wording import counted, listed, quoted, words
 
 
 @dataclass(eq=False)
@@ -76,7 +76,7 @@ class Table:
         file, row = self.places.row(rows[0])
         cell = self[column][rows[0]]
         value = "" if cell is None or column in self.secret else f" {quoted(cell)}"
-        more = f" ({len(rows) - 1:,} more row{'s' * (len(rows) > 2)} like it)" if len(rows) > 1 else ""
+        more = f" ({counted(len(rows) - 1, 'more row')} like it)" if len(rows) > 1 else ""
         what, _, advice = problem.partition(". ")
         raise InputError(f"{file}, row {row}: {column}{value} {what}{more}.{advice and f' {advice}.'}")
 

@@ -23,7 +23,7 @@ from ringfence.tables.options import ImportOptions
 from ringfence.tables.reading import Reading
 from ringfence.tables.table import Index, Table
 from ringfence.tables.times import read_duration
-from ringfence.tables.wording import listed, quoted
+from ringfence.tables.wording import counted, listed, quoted
 
 MAX_LINKS = 16
 
@@ -117,7 +117,7 @@ def import_transactions(
 def _read_keys(table: Table, column: str) -> NDArray[np.uint64]:
     keys = table.parse(column, partial(as_link, column), pl.UInt64)
     distinct, missing = keys.drop_nulls().n_unique(), keys.null_count()
-    table.uses[column] += f", {distinct:,} values" + f", {missing:,} missing" * bool(missing)
+    table.uses[column] += f", {counted(distinct, 'value')}" + f", {missing:,} missing" * bool(missing)
     about = f"{table.name}: link column {quoted(column)}"
     if distinct == len(table) - missing:
         table.warnings.append(f"{about} has no value twice, so it links nothing.")
@@ -142,4 +142,4 @@ def _check_repeats(
         again, before = body[repeats], body[originals[repeats]]
         differs[repeats] |= ((again != before) & ~(np.isnan(again) & np.isnan(before))).any(axis=1)
     table.check(id, differs, "is in an earlier row with other values")
-    table.uses[id] += f"; {len(repeats):,} repeated rows dropped"
+    table.uses[id] += f"; {counted(len(repeats), 'repeated row')} dropped"

@@ -16,6 +16,10 @@ def quoted(value: object) -> str:
     return json.dumps(text if len(text) <= 60 else text[:57] + "...", ensure_ascii=not text.isprintable())
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def listed(values: Iterable[object], most: int = 12) -> str:
     names = [quoted(value) for value in values]
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

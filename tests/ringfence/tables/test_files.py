@@ -1,0 +1,99 @@
+import gzip
+from decimal import Decimal
+
+import polars as pl
+import pytest
+
+from ringfence.errors import InputError
+from ringfence.tables import files
+from ringfence.tables.files import read_table
+
+PLAIN = "id,city\n007,Málaga\n7,\n"
+ROWS = [{"id": "007", "city": "Málaga"}, {"id": "7", "city": None}]
+LINES = '{"id": "007", "city": "Málaga"}\n{"id": 7}\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("plain.csv", PLAIN),
+        ("windows.CSV", "\ufeff" + PLAIN.replace("\n", "\r\n")),
+        ("mac.csv", PLAIN.replace("\n", "\r")),
+        ("semicolons.csv", PLAIN.replace(",", ";")),
+        ("tabs.tsv", PLAIN.replace(",", "\t")),
+        ("spaced [1].csv", PLAIN.replace(",", " , ")),
+        ("quoted.csv", '"id","city"\n"007","Málaga"\n"7",""'),
+        ("gaps.csv", "id,city\n\n007,Málaga\n   \n7,\n,\n\n"),
+        ("packed.csv.gz", gzip.compress(PLAIN.encode())),
+        ("lines.jsonl", "\ufeff" + LINES + "\n"),
+        ("lines.ndjson.gz", gzip.compress(LINES.encode())),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value and "\r" not in value else "",
+)
+def test_every_way_of_saving_a_table_reads_alike(desk, name, content):
+    assert read_table(desk.file(name, content)).frame.to_dicts() == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_asked_for_and_then_read(desk, encoding):
+    path = desk.file("a.csv", PLAIN.encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        read_table(path)
+    assert read_table(path, encoding).frame.to_dicts() == ROWS
+
+
+def test_parquet_decimals_and_dictionaries_become_their_text(tmp_path):
+    frame = pl.DataFrame(
+        {"a": [Decimal("12345678901234567890")], "b": pl.Series(["x"], dtype=pl.Categorical)}
+    )
+    frame.write_parquet(tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet").frame.rows() == [("12345678901234567890", "x")]
+
+
+def test_a_folder_is_one_table_whose_errors_name_the_file(desk):
+    desk.file("parts/1.csv", "id,x\na,1\nb,2\n")
+    desk.file("parts/_SUCCESS", "")
+    desk.file("parts/.1.csv", "junk")
+    pl.DataFrame({"x": [3], "id": ["c"]}).write_parquet(desk.folder / "parts/2.parquet")
+    assert desk.graph(desk.folder / "parts").graph.values.tolist() == [[1], [2], [3]]
+    desk.file("parts/3.csv", "id,x\n\n  \nd,oops\n")
+    with pytest.raises(InputError, match=r'3\.csv, row 4: x "oops" is not a number'):
+        desk.graph(desk.folder / "parts")
+    desk.file("parts/3.csv", "id,y\nd,4\n")
+    with pytest.raises(InputError, match='differ in columns "x", "y"'):
+        desk.graph(desk.folder / "parts")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "id,x\n", "has no rows"),
+        ("a.csv", "id,x,x\n1,2,3\n", 'repeats "x"'),
+        ("a.csv", "id,x\n1,2\n3\n", "row 3: 1 cell"),
+        ("a.csv", "My report\nid,x\n", "Row 1 must name the columns"),
+        ("a.csv.gz", gzip.compress(PLAIN.encode())[:-12], "cannot be read"),
+        ("a.parquet", "not parquet", "cannot be read"),
+        ("a.jsonl", '{"id": 1}\n{"id": \n', "row 2: each line must be one JSON object"),
+        ("a.json", '[{"id": 1}]', "this is an array"),
+        ("a.xlsx", "", r"ends in \.csv"),
+    ],
+    ids=range(10),
+)
+def test_a_broken_file_is_refused_with_its_cause(desk, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read_table(desk.file(name, content))
+
+
+def test_too_many_columns_are_refused(desk):
+    names = ",".join(f"c{place}" for place in range(files.MAX_COLUMNS + 1))
+    with pytest.raises(InputError, match="the limit is 10,000"):
+        read_table(desk.file("a.csv", f"{names}\n{names}\n"))
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [('id,x\n1,"a\n2,b\n3,c\n', "row 2: the last cell runs over"), ("id,x\n1,2\nTotal,2\n", "row of totals")],
+)
+def test_a_valid_but_suspect_file_gets_a_warning(desk, content, warning):
+    assert warning in desk.graph(content).warnings[0]

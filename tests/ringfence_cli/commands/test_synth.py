@@ -1,0 +1,13 @@
+import shlex
+
+from typer.testing import CliRunner
+
+from ringfence.graph.folder import Graph
+from ringfence_cli.main import app
+
+
+def test_the_command_that_it_prints_imports_what_it_made(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made = CliRunner().invoke(app, ["synth", "--nodes", "200", "--edges", "500", "--out", "my data"])
+    CliRunner().invoke(app, shlex.split(made.stdout.splitlines()[-1])[1:], catch_exceptions=False)
+    assert Graph("graph").edge_counts == {"edge": 500}
