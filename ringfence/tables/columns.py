@@ -2,9 +2,11 @@
 
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ringfence.graph.schema import DAY, Column
@@ -32,7 +34,8 @@ def read_features(
         if kind == "number":
             parsed = read_numbers(table, name, notation)
         elif kind == "date":
-            dates = _read_moments(table, name, notation)
+            if (dates := _plain_moments(table[name])) is None:
+                dates = table.parse(name, notation.parser(name, kind), pl.Int64, _ADVICE)
             # NumPy divides as Python does; polars multiplies by the reciprocal, which can differ by a bit.
             span = dates if times is None else pl.Series(times) - dates
             parsed = pl.Series(span.cast(pl.Float64).to_numpy() / DAY, nan_to_null=True)
@@ -65,9 +68,7 @@ def read_numbers(table: Table, column: str, notation: Notation) -> pl.Series:
 
 def read_times(table: Table, column: str, notation: Notation, *, required: bool = True) -> pl.Series:
     """When each row took place, as Int64 microseconds."""
-    if table[column].dtype.is_temporal():
-        times = _read_moments(table, column, notation)
-    else:
+    if (times := _plain_moments(table[column])) is None:
         times = table.parse(column, notation.time_parser(), pl.Int64)
         how = UNIT_NAMES[notation.time_unit] if notation.time_unit else notation.date_order
         if how:
@@ -85,10 +86,17 @@ def category_names(table: Table, column: str) -> list[str]:
     return counts.sort("count", "name", descending=[True, False])["name"].to_list()
 
 
-def _read_moments(table: Table, column: str, notation: Notation) -> pl.Series:
-    if table[column].dtype in (pl.Date, pl.Datetime):
-        return table[column].dt.epoch("us")
-    return table.parse(column, notation.parser(column, "date"), pl.Int64, _ADVICE)
+def _plain_moments(cells: pl.Series) -> pl.Series | None:
+    """Microseconds, if the column is typed or all ISO 8601. Those need no Python for each value."""
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return cells.dt.epoch("us")
+    if cells.dtype == pl.String:
+        for zone in (None, "UTC"):
+            with suppress(pa.ArrowInvalid):
+                moments = pa.timestamp("us", zone)
+                cells.head(100).to_arrow().cast(moments)  # Failing on every row is slow.
+                return pl.Series(cells.to_arrow().cast(moments)).dt.epoch("us")
+    return None
 
 
 def warn_of_spellings(table: Table, column: str, names: Iterable[str]) -> None:

@@ -24,13 +24,13 @@ UNIT_NAMES: dict[TimeUnit, str] = {
     "excel": "spreadsheet serial days",
     "yyyymmdd": "dates written as YYYYMMDD",
 }
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-EXCEL_1970 = 25_569
 
+_EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
+_EXCEL_1970 = 25_569
 _LENGTHS = {"us": 1, "ms": 1000, "s": SECOND, "m": 60 * SECOND, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _LIMIT = 3_000_000 * DAY  # Past the year 9999, which some systems write for "never".
 _MICROSECOND = timedelta(microseconds=1)
-_NUMBER = re.compile(r"[-+]?\d{1,30}(?P<inexact>(?:[.,]\d*)?(?:[eE][-+]?\d+)?)")
+_NUMBER = re.compile(r"[-+]?\d{1,30}+(?P<inexact>(?:[.,]\d*)?(?:[eE][-+]?\d+)?)")
 _DAY_AND_CLOCK = re.compile(r"(.{6,30}?)(?:[ T,]+(\d\d?:\d\d.{0,30}))?")
 _PLAIN_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _ORDERED_DAYS = {"day-first": ("%d %m %Y", "%d %m %y"), "month-first": ("%m %d %Y", "%m %d %y"), None: ()}
@@ -50,15 +50,13 @@ def as_time(order: DateOrder | None, unit: TimeUnit | None, cell: object) -> int
     """With no `unit`, a plain number counts from 1970 in the unit that its size suggests."""
     if (text := as_word(cell)) is None:
         return None
-    if (number := read_count(text)) is None:
-        return read_date(order, text)
-    if unit == "yyyymmdd":
+    if unit == "yyyymmdd" or (number := read_count(text)) is None:
         return read_date(order, text)
     unit = unit or epoch_unit(number)
     if unit == "ns":
         moment = number // 1000
     elif unit == "excel":  # Serial days are rounded, so finer than a second is noise.
-        moment = round((number - EXCEL_1970) * 86_400, 0) * SECOND
+        moment = round((number - _EXCEL_1970) * 86_400, 0) * SECOND
     else:
         moment = number * _LENGTHS[unit]
     if not abs(moment) < _LIMIT:
@@ -109,7 +107,7 @@ def read_duration(text: str, unit: TimeUnit | None) -> int:
 
 
 def _since_1970(moment: datetime) -> int:
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // _MICROSECOND
+    return (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
 
 
 # strptime is slow, but a column of millions of times has few distinct days and clock readings.

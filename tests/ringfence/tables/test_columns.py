@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from ringfence.errors import InputError
 from ringfence.graph.keys import category_code
 from ringfence.graph.schema import DAY, HOUR, SECOND
+from ringfence.tables.rows import RowReader
 
 NOON = 1_706_702_400 * SECOND  # 2024-01-31T12:00:00Z
 JANUARY_31 = NOON // DAY
@@ -100,6 +101,8 @@ def test_two_spellings_of_a_category_get_a_warning(desk):
     [
         ("2024-01-31 12:00:00", {}, NOON),
         ("2024-01-31T17:30:00.000001+05:30", {}, NOON + 1),
+        ("2024-01-31T07:00-0500", {}, NOON),
+        ("2024-01-31T12:00:00.000001999Z", {}, NOON + 1),
         ("2024-01-31 12:00:00 UTC", {}, NOON),
         ("1/31/2024 1:00 PM", {}, NOON + HOUR),
         ("31.01.2024 12:00:00", {}, NOON),
@@ -114,7 +117,9 @@ def test_two_spellings_of_a_category_get_a_warning(desk):
     ],
 )
 def test_a_time_is_a_date_or_a_plain_number(desk, cell, options, time):
-    assert desk.transactions(f"id,time,card\n1,{cell},c\n", **options).graph.times.tolist() == [time]
+    graph = desk.transactions(f"id,time,card\n1,{cell},c\n", **options).graph
+    (live,) = RowReader(graph.schema).transactions([{"id": 1, "time": cell}])
+    assert graph.times[0] == live.time == time
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ BODY = {
     "count": st.none() | st.integers(-(2**62), 2**62),
     "online": st.none() | st.booleans(),
     "country": st.none() | st.sampled_from(["NA", "España", " a,b ", 'say "x"']),
-    "opened": st.none() | st.datetimes(timezones=st.just(UTC)),
+    "opened": st.none() | st.datetimes(),
 }
 ACCOUNTS = st.integers(0, 3) | st.just(2**62 + 1)
 QUICK = settings(max_examples=40, phases=[Phase.generate])  # Shrinking would take thousands of imports.
