@@ -64,16 +64,8 @@ class PartitionSource(FolderSource):
         owners, places = self.graph.array(f"{of}owners"), self.graph.array(f"{of}places")
         return self.ranks.ask(owners[rows], read, places[rows].astype(np.int64), *more)
 
-    def _read_lists(
-        self, selection: Selection, k: int, rows: Tensor, draws: Tensor | None = None
-    ) -> tuple[Tensor, ...]:
-        local = partial(super()._read_lists, selection, k)
-
-        def read(*questions: NDArray[Any]) -> Columns:
-            return tuple(tensor.numpy() for tensor in local(*map(torch.from_numpy, questions)))
-
-        more = () if draws is None else (draws.numpy(),)
-        return tuple(map(torch.from_numpy, self._ask(read, rows.numpy(), *more)))
+    def _read_lists(self, selection: Selection, k: int, rows: Rows, *draws: NDArray[np.int64]) -> Columns:
+        return self._ask(partial(super()._read_lists, selection, k), rows, *draws)
 
     def _read_accounts(self, k: int, rows: Rows, times: NDArray[np.int64]) -> Columns:
         return self._ask(partial(super()._read_accounts, k), rows, times)

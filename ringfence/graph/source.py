@@ -9,7 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Generator, Tensor
 
+from ringfence.graph import arrays
 from ringfence.graph.accounts import account_values
+from ringfence.graph.arrays import Array
 from ringfence.graph.folder import Graph
 from ringfence.graph.history import Past, evidence_time, look_back
 from ringfence.graph.needs import Selection, Selections
@@ -21,6 +23,7 @@ from ringfence.graph.timeline import Timeline, latest, pick
 Rows = NDArray[np.int64]
 
 CPU = torch.device("cpu")
+SPARSE = 32  # With this many nodes to each slot of a random sample, few are drawn twice.
 GPU_SHARE = 0.8  # Of a GPU's free memory, the most that a graph may take.
 
 
@@ -85,55 +88,67 @@ class FolderSource:
         """`compute(rows)`, an array with one entry for each row, with the work split among the ranks."""
         return compute(rows)
 
-    # Nodes and accounts as they are now: tensor operations alone, so they run on a GPU too.
+    # Nodes and accounts as they are now: fixed shapes and no searches, so this runs on a GPU too.
 
     @cached_property
-    def _resident(self) -> tuple[Tensor, ...]:
+    def _resident(self) -> tuple[Array, ...]:
         """Values, where each list starts and ends as [nodes, relations], members and labels."""
         graph = self.graph
         members = graph.members if len(graph.members) else np.zeros(1, np.int32)
-        arrays = (graph.values, graph.offsets, members, self._labels)
-        values, offsets, *rest = (torch.from_numpy(array).to(self.home) for array in arrays)
-        return values, offsets[:-1].view(len(values), -1), offsets[1:].view(len(values), -1), *rest
+        held = (graph.values, graph.offsets, members, self._labels)
+        values, offsets, *rest = (arrays.as_array(torch.from_numpy(array).to(self.home)) for array in held)
+        return values, offsets[:-1].reshape(len(values), -1), offsets[1:].reshape(len(values), -1), *rest
 
     def _whole_lists(
         self, nodes: Tensor, needs: Needs, selection: Selection, generator: Generator | None
     ) -> Subgraph:
         levels, hops = [], []
         for k in (*needs.fanouts, 0):
-            draws = []
+            rows, draws = arrays.as_array(nodes), []
             if k and generator is not None and not self.schema.timed:
+                shape = (len(rows), len(needs.relations))
                 draws.append(
-                    torch.rand(len(nodes), len(needs.relations), generator=generator, device=self.home)
+                    arrays.as_array(torch.randint(2**62, shape, generator=generator, device=self.home))
                 )
-            values, degrees, *neighbours = self._read_lists(selection, k, nodes, *draws)
-            labels = self._resident[-1].index_select(0, nodes).long()
-            levels.append(Level(nodes=nodes, values=values, degrees=degrees.float(), labels=labels))
+            values, degrees, *windows = self._read_lists(selection, k, rows, *draws)
+            levels.append(
+                Level(
+                    nodes=nodes,
+                    values=arrays.as_tensor(values),
+                    degrees=arrays.as_tensor(degrees, "float32"),
+                    labels=arrays.as_tensor(self._resident[-1].take(rows), "int64"),
+                )
+            )
             if k:
-                mask = torch.arange(k, device=self.home) < degrees.unsqueeze(2)
-                nodes, index = merge_repeats(neighbours[0], mask, nodes)
+                neighbours, mask = map(arrays.as_tensor, windows)
+                rare = generator is not None and SPARSE * mask.numel() < len(self.graph)
+                nodes, index = merge_repeats(neighbours, mask, nodes, rare)
                 hops.append(Hop(index, mask))
-        context = values.new_empty(len(levels[0].nodes), 0)
+        context = levels[0].values[:, :0]
         return Subgraph(levels=tuple(levels), hops=tuple(hops), context=context)
 
-    def _read_lists(
-        self, selection: Selection, k: int, rows: Tensor, draws: Tensor | None = None
-    ) -> tuple[Tensor, ...]:
-        """Values, degrees and, unless k is 0, a cyclic window of each list that starts where `draws` say."""
+    def _read_lists(self, selection: Selection, k: int, rows: Array, *draws: Array) -> tuple[Array, ...]:
+        """Values, degrees and, unless k is 0, a cyclic window of each list and its mask.
+
+        A window starts at the head of its list, or where [n, relations] random `draws` say.
+        """
         values, starts, ends, members, _ = self._resident
-        own = _select(values, rows, selection.columns)
-        start = _select(starts, rows, selection.relations)
-        degrees = _select(ends, rows, selection.relations).sub_(start)
+        own, start = (
+            arrays.take(values, rows)[:, selection.columns],
+            arrays.take(starts, rows)[:, selection.relations],
+        )
+        degrees = arrays.take(ends, rows)[:, selection.relations] - start
         if not k:
             return own, degrees
-        lengths, places = degrees.clamp(min=1), torch.arange(k, device=self.home)
-        if draws is not None:
-            places = places + (draws * lengths).long().unsqueeze(2)
-        places = places.fmod(lengths.unsqueeze(2))
-        if self.schema.kind == "transfers":
-            places = (lengths - 1).unsqueeze(2) - places  # The latest first.
-        entries = places.add_(start.clamp_(max=len(members) - 1).unsqueeze(2))
-        return own, degrees, members.index_select(0, entries.view(-1)).view_as(entries)
+        if self.schema.kind == "transfers" and not draws:
+            entries = arrays.windows(start + degrees - 1, k, step=-1)  # The latest first.
+        elif not draws:
+            entries = arrays.windows(start, k)
+        else:
+            skipped = draws[0] % (degrees + (degrees == 0))
+            entries = arrays.windows(start + skipped, k)
+            entries -= degrees[..., None] * ~arrays.prefixes(degrees - skipped, k)
+        return own, degrees, arrays.pick(members, entries), arrays.prefixes(degrees, k)
 
     # Views of the past: searches in the timelines, on the CPU.
 
@@ -223,9 +238,3 @@ class FolderSource:
             times=torch.from_numpy(times),
             known=torch.from_numpy(known),
         )
-
-
-def _select(table: Tensor, rows: Tensor, columns: NDArray[np.int64] | slice) -> Tensor:
-    return (
-        table.index_select(0, rows) if isinstance(columns, slice) else table.index_select(0, rows)[:, columns]
-    )

@@ -14,7 +14,7 @@ from ringfence.graph.schema import NO_LABEL, Needs, Schema
 
 @dataclass(frozen=True, kw_only=True)
 class Level:
-    """The n nodes at one distance from the scored ones. Past the first level, repeats are merged."""
+    """The n nodes at one distance from the scored ones. Past the first level, see `merge_repeats`."""
 
     nodes: Tensor  # [n] int64. The source's own name for each node.
     values: Tensor  # [n, columns] float32. Raw, with NaN for a missing value.
@@ -89,31 +89,37 @@ class Subgraph:
         return (near[:, None, None] - far[edges.index]) * edges.mask
 
 
-def merge_repeats(neighbours: Tensor, mask: Tensor, near: Tensor) -> tuple[Tensor, Tensor]:
-    """The next level's nodes, and the `Hop.index` into them. A level is never empty: `near` lends a node."""
+def merge_repeats(
+    neighbours: Tensor, mask: Tensor, near: Tensor, rare: bool = False
+) -> tuple[Tensor, Tensor]:
+    """The next level's nodes, and the `Hop.index` into them. A level is never empty: `near` lends a node.
+
+    Repeats are left in if they are `rare`, since finding them would cost more than encoding them twice.
+    """
     if neighbours.is_cuda:
         # Merging would stall on the host and change shapes; a GPU encodes the repeats for less.
-        slots = torch.arange(mask.numel(), device=mask.device).view(mask.shape)
-        return torch.cat([neighbours.long().flatten(), near[:1]]), slots
-    present = mask.numpy()
-    nodes, places = _distinct(neighbours.numpy()[present].astype(np.int64, copy=False))
-    index = np.zeros(present.shape, np.int64)
-    index[present] = places
+        return neighbours.long().flatten(), torch.arange(mask.numel(), device=mask.device).view(mask.shape)
+    present = mask.numpy().ravel().nonzero()[0]
+    nodes = neighbours.numpy().take(present).astype(np.int64, copy=False)
+    nodes, places = (nodes, np.arange(len(nodes))) if rare else _distinct(nodes)
+    index = np.zeros(mask.shape, np.int64)
+    index.ravel()[present] = places
     return torch.from_numpy(nodes) if len(nodes) else near[:1], torch.from_numpy(index)
 
 
 def _distinct(nodes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """`np.unique` with its inverse, but unsorted: a hash table takes a quarter of the time."""
-    table, places = np.empty(16 << len(nodes).bit_length(), np.int32), np.arange(len(nodes))
+    table, places = np.empty(4 << len(nodes).bit_length(), np.int32), np.arange(len(nodes), dtype=np.int32)
     cells = nodes & (len(table) - 1)
     table[cells] = places
-    chosen = table.take(cells).astype(np.int64)  # For each node, the one place that stands for its repeats.
-    if len(crowded_out := np.flatnonzero(nodes.take(chosen) != nodes)):
-        _, first, inverse = np.unique(nodes[crowded_out], return_index=True, return_inverse=True)
-        chosen[crowded_out] = crowded_out[first][inverse]
-    kept = np.flatnonzero(chosen == places)
-    places[kept] = np.arange(len(kept))
-    return nodes.take(kept), places.take(chosen)
+    chosen = table.take(cells)  # For each node, the one place that stands for all its repeats.
+    if len(crowded_out := (nodes.take(chosen) != nodes).nonzero()[0]):
+        crowded_out = crowded_out[nodes.take(crowded_out).argsort()]
+        rest = nodes.take(crowded_out)
+        chosen[crowded_out] = crowded_out[rest.searchsorted(rest)]
+    kept, number = (chosen == places).nonzero()[0], np.empty(len(nodes), np.int64)
+    number[kept] = np.arange(len(kept))
+    return nodes.take(kept), number.take(chosen)
 
 
 class Source(Protocol):
