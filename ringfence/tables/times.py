@@ -94,15 +94,15 @@ def read_date(order: DateOrder | None, text: str) -> int:
     return _since_1970(moment)
 
 
-def read_duration(text: str, unit: TimeUnit | None) -> int:
-    """A span such as 7d or 36h. A bare number is in `unit`, that of the table's times."""
+def read_duration(text: str, unit: TimeUnit | None, flag: str) -> int:
+    """A span such as 7d or 36h, given to `flag`. A bare number is in `unit`, if there is one."""
     match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(us|ms|s|m|h|d|w)?", text.strip().lower())
     name = (match and match[2]) or ("d" if unit in ("excel", "yyyymmdd") else unit)
     if not match or not name:
-        raise InputError(f"--label-delay {text!r} needs a number and a unit, such as 7d, 36h or 90m.")
+        raise InputError(f"{flag} {text!r} needs a number and a unit, such as 7d, 36h or 90m.")
     duration = round(float(match[1]) * (1e-3 if name == "ns" else _LENGTHS[name]))
     if duration > 3650 * DAY:
-        raise InputError(f"--label-delay {text!r} is longer than ten years.")
+        raise InputError(f"{flag} {text!r} is longer than ten years.")
     return duration
 
 

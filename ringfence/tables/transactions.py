@@ -61,7 +61,7 @@ def import_transactions(
     kinds = infer_kinds(table, options)
     time_columns = [(table, time), *((source.table, source.time) for source in sources if source.time)]
     notation = infer_notation([(table, kinds)], time_columns, options)
-    delay = None if label_delay is None else read_duration(label_delay, notation.time_unit)
+    delay = None if label_delay is None else read_duration(label_delay, notation.time_unit, "--label-delay")
 
     ids = table.ids(id)
     times = read_times(table, time, notation).to_numpy()
