@@ -11,9 +11,9 @@ from ringfence.errors import InputError
 from ringfence.models.aggregates import View
 from ringfence.models.calibration import FLOOR, Calibration
 from training.batches import Labels
-from training.candidates import Candidate, Trees
+from training.candidates import Candidate, Trees, Votes
 from training.config import TrainConfig
-from training.evaluation import choose_threshold, ranking
+from training.evaluation import choose_threshold, merit
 
 Floats = NDArray[np.float64]
 
@@ -31,8 +31,9 @@ class Blend:
     held_out: NDArray[np.float32]  # [n, classes]: what it makes of the votes that chose it.
 
 
-def choose_blend(field: list[Candidate], votes: Floats, labels: Labels, config: TrainConfig) -> Blend:
-    """From `votes` [field, n, classes]. With no labels, the first candidate stands as it is."""
+def choose_blend(contest: Votes, labels: Labels, config: TrainConfig) -> Blend:
+    """With no labels, the first candidate stands as it is."""
+    field, votes = list(contest), np.array(list(contest.values()))
     weights = np.eye(len(field))[0]
     if len(labels):
         second_hop = [isinstance(each, Trees) and each.view == View.TWO_HOPS for each in field]
@@ -50,21 +51,20 @@ def choose_blend(field: list[Candidate], votes: Floats, labels: Labels, config: 
 
 
 def choose_weights(votes: Floats, labels: Labels, prices: Floats, most: int) -> Floats:
-    """Greedy ensemble selection (Caruana et al., 2004), in which each member must earn its price.
+    """Greedy ensemble selection (Caruana et al., 2004) over `votes` [candidates, n, classes].
 
-    Merit is the mean of AUROC and AUPRC, less the members' prices.
+    Each member must raise the merit by its price, since it is paid for on every request.
     """
 
-    def merit(weights: Floats) -> float:
-        figures = ranking(labels, np.tensordot(weights, votes, 1))
-        return float(np.mean([*figures.values()]) - prices[weights > 0].sum())
+    def worth(weights: Floats) -> float:
+        return merit(labels, np.tensordot(weights, votes, 1)) - float(prices[weights > 0].sum())
 
     alone = np.eye(len(votes))
-    best: Floats = max(alone, key=merit)
+    best: Floats = max(alone, key=worth)
     while True:
         trials = ((1 - share) * best + share * one for one in alone for share in SHARES)
-        challenger = max((trial for trial in trials if np.count_nonzero(trial) <= most), key=merit)
-        if merit(challenger) < merit(best) + LEAST_STEP_GAIN:
+        challenger = max((trial for trial in trials if np.count_nonzero(trial) <= most), key=worth)
+        if worth(challenger) < worth(best) + LEAST_STEP_GAIN:
             return best
         best = challenger
 

@@ -52,6 +52,7 @@ class Trees:
 
 
 Candidate = Network | Trees
+Votes = dict[Candidate, NDArray[np.float64]]  # Each one's [rows, classes] probabilities.
 
 BASELINE = Trees("random forest", View.OWN)
 FORESTS = (
@@ -68,8 +69,8 @@ FORESTS = (
 def candidates(graph: Graph, config: TrainConfig) -> list[Candidate]:
     """With no labels to choose by, the first is used."""
     networks: list[Candidate] = [Network(scaling) for scaling in dict.fromkeys(config.scalings)]
-    forests = [each for each in FORESTS if each.view in _views(graph, config)]
-    return {"consisgad": networks, "forest": [*forests], "blend": [*forests, *networks]}[config.model]
+    forests: list[Candidate] = [each for each in FORESTS if each.view in _views(graph, config)]
+    return {"consisgad": networks, "forest": forests, "blend": forests + networks}[config.model]
 
 
 def _views(graph: Graph, config: TrainConfig) -> set[View]:
@@ -112,13 +113,12 @@ class Lesson:
                 fitted[each] = self._train(each, earlier[each].steps if earlier else None)
         return fitted
 
-    def predict(self, fitted: list[Fitted], rows: Rows) -> NDArray[np.float64]:
-        """[fitted, rows, classes]"""
-        learners = [each.learner for each in fitted]
+    def predict(self, fitted: dict[Candidate, Fitted], rows: Rows) -> Votes:
+        learners = [each.learner for each in fitted.values()]
         votes = self._read(
             rows, joint_needs(learners), lambda each: predict_each(learners, each).swapaxes(0, 1)
         )
-        return votes.swapaxes(0, 1)
+        return dict(zip(fitted, votes.swapaxes(0, 1), strict=True))
 
     def _read(self, rows: Rows, needs: Needs, compute: Callable[[Subgraph], NDArray[Any]]) -> NDArray[Any]:
         """`compute` of every row's subgraph, in bounded chunks that the ranks share out."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import StringIO
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -10,11 +11,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from training.candidates import BASELINE, Curves
-from training.evaluation import reliability, tallies
+from training.evaluation import Floats, reliability, tallies
 from training.fitting import Predictions
 
 MOST_POINTS = 400
-STYLE = {
+TRAINING_CHARTS = [
+    ("Detector", ("supervised_loss", "consistency_loss"), "loss"),
+    ("Augmenter", ("augmenter_loss",), "loss"),
+    ("Early stopping", ("val_merit",), "merit on val"),
+]
+STYLE: dict[Any, object] = {
     "svg.fonttype": "none",  # Text stays text: small, and drawn by the browser.
     "font.size": 9,
     "axes.spines.top": False,
@@ -47,17 +53,19 @@ def draw(scored: Predictions | None, members: list[str], curves: Curves) -> dict
         if scored:
             with chart("Calibration", "score", "how often it came true") as axes:
                 _calibration(axes, scored)
-        for title, ending, y in [("Training", "_loss", "loss"), ("Stopping", "_merit", "validation merit")]:
-            if chosen := {name: curve for name, curve in curves.items() if name.endswith(ending)}:
+        for title, endings, y in TRAINING_CHARTS:
+            if chosen := {name: curve for name, curve in curves.items() if name.endswith(endings)}:
                 with chart(title, "step", y) as axes:
                     for name, curve in chosen.items():
-                        axes.plot(*np.transpose(curve), label=name.removesuffix(ending), linewidth=1.2)
+                        axes.plot(*np.transpose(curve), label=name.removesuffix("_loss"), linewidth=1.2)
                     axes.legend()
     return charts
 
 
 def _rankings(precision_recall: Axes, roc: Axes, scored: Predictions, members: list[str]) -> None:
-    lines = [("the model", scored.model, {"color": "black", "linewidth": 2, "zorder": 3})]
+    lines: list[tuple[str, Floats, dict[str, Any]]] = [
+        ("the model", scored.model, {"color": "black", "linewidth": 2, "zorder": 3})
+    ]
     for name, probabilities in scored.learners.items():
         if name == BASELINE.name:
             lines.append((name, probabilities, {"color": "grey", "linestyle": "--"}))

@@ -63,6 +63,11 @@ def ranking(labels: Labels, probabilities: Floats) -> dict[str, float]:
     return {"auroc": auroc, "auprc": auprc}
 
 
+def merit(labels: Labels, probabilities: Floats) -> float:
+    """What members are chosen by: the mean of AUROC and AUPRC."""
+    return sum(ranking(labels, probabilities).values()) / 2
+
+
 def intervals(labels: Labels, probabilities: Floats) -> dict[str, list[float]]:
     """The 95% bootstrap interval of each figure of `ranking`."""
     rng = np.random.default_rng(0)
@@ -100,9 +105,9 @@ def evaluate(labels: Labels, probabilities: Floats, threshold: float) -> dict[st
     figures = ranking(labels, probabilities)
     if probabilities.shape[1] == 2:
         predicted = probabilities[:, 1] >= threshold
-        caught = np.count_nonzero(predicted & (labels == 1))
-        figures["precision"] = caught / max(np.count_nonzero(predicted), 1)
-        figures["recall"] = caught / np.count_nonzero(labels)
+        caught = int(labels[predicted].sum())
+        figures["precision"] = caught / max(int(predicted.sum()), 1)
+        figures["recall"] = caught / int(labels.sum())
         figures["alert_rate"] = predicted.mean()
     else:
         predicted = probabilities.argmax(axis=1)

@@ -4,15 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from ringfence.graph.folder import Graph
 from ringfence.models.model import Lineage, Member, Model, joint_needs
 from training.batches import Labels, Rows
 from training.blending import Blend, choose_blend
-from training.candidates import BASELINE, Candidate, Curves, Fitted, Lesson, candidates
+from training.candidates import BASELINE, Candidate, Curves, Fitted, Lesson, Network, Votes, candidates
 from training.config import TrainConfig
-from training.evaluation import Floats, evaluate, precision_at_top, ranking
+from training.evaluation import Floats, evaluate, merit, precision_at_top, ranking
 from training.profiling import measure_sway, usual_values
 from training.splits import Plan, Split, is_mixed, make_plan
 
@@ -48,10 +47,11 @@ def fit(
     plan = make_plan(graph, split, config.max_rows, config.seed)
     field = candidates(graph, config)
     baseline = [BASELINE] if graph.needs(()).columns else []
-    entrants = list(dict.fromkeys([*field, *baseline]))
 
-    fitted, curves, votes = _hold_out(graph, plan, entrants, config, device)
-    blend = choose_blend(field, votes[: len(field)], plan.labels[plan.held_out], config)
+    fitted, votes = _hold_out(graph, plan, list(dict.fromkeys([*field, *baseline])), config, device)
+    curves = {name: curve for each in fitted.values() for name, curve in each.curves.items()}
+    contest = {candidate: vote for candidate, vote in votes.items() if candidate in field}
+    blend = choose_blend(contest, plan.labels[plan.held_out], config)
     final = Lesson(graph, plan, plan.final, config, device)
     shown = list(dict.fromkeys([*blend.weights, *baseline]))
     if not len(plan.final.held_out):
@@ -61,14 +61,13 @@ def fit(
     profile, importance = measure_sway(model, final.source, plan.final.train, plan.labels)
     model = replace(model, profile=profile)
 
-    def predictions(rows: Rows, learners: list[Candidate], votes: NDArray[np.float64]) -> Predictions:
-        named = {learner.name: vote for learner, vote in zip(learners, votes, strict=True)}
-        blended = model.blend([named[member.name] for member in model.members])
-        return Predictions(rows, plan.labels[rows], blended, named)
+    def predictions(rows: Rows, votes: Votes) -> Predictions:
+        blended = model.blend(votes[member] for member in blend.weights)
+        return Predictions(rows, plan.labels[rows], blended, {each.name: votes[each] for each in votes})
 
-    parts = {"val": predictions(plan.held_out, entrants, votes)} if plan.folds else {}
+    parts = {"val": predictions(plan.held_out, votes)} if plan.folds else {}
     if is_mixed(plan.labels[plan.test]):
-        parts["test"] = predictions(plan.test, shown, final.predict([fitted[c] for c in shown], plan.test))
+        parts["test"] = predictions(plan.test, final.predict({c: fitted[c] for c in shown}, plan.test))
     metrics = {
         f"{part}_{name}": value
         for part, scored in parts.items()
@@ -79,17 +78,29 @@ def fit(
 
 def _hold_out(
     graph: Graph, plan: Plan, entrants: list[Candidate], config: TrainConfig, device: torch.device | str
-) -> tuple[dict[Candidate, Fitted], Curves, NDArray[np.float64]]:
-    """The first fold's learners and curves, and every fold's votes: [entrants, held-out rows, classes]."""
+) -> tuple[dict[Candidate, Fitted], Votes]:
+    """The first fold's learners, and the votes on all held-out rows of those that stayed the course."""
     first: dict[Candidate, Fitted] = {}
-    votes = [np.empty((len(entrants), 0, len(graph.schema.classes)))]
+    votes: Votes = {entrant: np.empty((0, len(graph.schema.classes))) for entrant in entrants}
     for fold in plan.folds:
+        if first:
+            votes = _without_weaker_networks(votes, plan.labels[plan.held_out])
         lesson = Lesson(graph, plan, fold, config, device)
-        fitted = lesson.fit(entrants, first)
-        votes.append(lesson.predict([fitted[entrant] for entrant in entrants], fold.held_out))
+        fitted = lesson.fit(list(votes), first)
+        latest = lesson.predict(fitted, fold.held_out)
+        votes = {entrant: np.concatenate([earlier, latest[entrant]]) for entrant, earlier in votes.items()}
         first = first or fitted
-    curves = {name: curve for each in first.values() for name, curve in each.curves.items()}
-    return first, curves, np.concatenate(votes, axis=1)
+    return first, votes
+
+
+def _without_weaker_networks(votes: Votes, labels: Labels) -> Votes:
+    """A network takes as long as all the forests, so only the best scaling so far goes on to another fold."""
+    networks = [entrant for entrant in votes if isinstance(entrant, Network)]
+    labels = labels[: len(next(iter(votes.values())))]
+    if not is_mixed(labels):
+        return votes
+    weaker = sorted(networks, key=lambda network: -merit(labels, votes[network]))[1:]
+    return {entrant: vote for entrant, vote in votes.items() if entrant not in weaker}
 
 
 def _assemble(final: Lesson, blend: Blend, fitted: dict[Candidate, Fitted], split: Split) -> Model:

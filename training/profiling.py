@@ -10,7 +10,7 @@ from ringfence.graph.schema import Needs
 from ringfence.graph.subgraph import Source
 from ringfence.models.model import Model
 from ringfence.models.profile import Profile, features
-from ringfence.scoring.reasons import Suspects, amounts
+from ringfence.scoring.reasons import Kind, Suspects, amounts
 from ringfence.scoring.scorer import subgraphs
 from training.batches import Labels, Rows
 from training.splits import thinned
@@ -62,11 +62,12 @@ def measure_sway(
     tried = most_telling(values, labels[rows], TRIED_FEATURES)
     relations = np.arange(len(needs.relations) if needs.fanouts else 0)
     places = np.concatenate([tried, relations])
+    kinds: list[Kind] = ["feature" if n < len(tried) else "relation" for n in range(len(places))]
 
     moved = []
     for subgraph in subgraphs(source, rows, needs, copies=len(places)):
         everything = np.tile(places, (len(subgraph), 1))
-        suspects = Suspects([*["feature"] * len(tried), *["relation"] * len(relations)], everything)
+        suspects = Suspects(kinds, everything)
         moved.append(np.abs(amounts(model, subgraph, suspects)))
     effects = np.concatenate(moved)
 

@@ -17,7 +17,8 @@ from training.batches import Labels, Rows
 Mask = NDArray[np.bool_]
 Split = str | NDArray[np.int8] | None  # The name of one of the graph's splits, or each row's `Part`.
 
-FOLDS = 4
+FOLDS = 3
+PERIODS = 2  # Of transactions, in place of folds.
 ENOUGH = 150  # Held-out labels outside the commonest class, past which another fold is not worth its time.
 
 
@@ -121,7 +122,7 @@ def _stratified(rows: Rows, labels: Labels, rng: np.random.Generator) -> Iterato
 def _forward(rows: Rows, times: NDArray[np.int64], delay: int) -> Iterator[tuple[Rows, Rows]]:
     """Periods of the later half, the latest first. Each trains on rows that had matured when it began."""
     when = times[rows]
-    ends = np.quantile(when, np.linspace(1, 0.5, FOLDS // 2 + 1), method="lower")
+    ends = np.quantile(when, np.linspace(1, 0.5, PERIODS + 1), method="lower")
     for end, start in pairwise(ends):
         before, mature = when <= start, when <= start - delay
         # A history barely longer than the delay cannot spare the gap.

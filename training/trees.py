@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from ringfence.errors import InputError
+from training.batches import Labels
 
 Method = Literal["extra trees", "random forest", "boosting", "extra boosting"]
 Inputs = NDArray[np.float32]
-Labels = NDArray[np.int64]
 
 ROWS_PER_TREE = 5000
 

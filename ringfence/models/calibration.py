@@ -24,5 +24,5 @@ class Calibration:
     def apply(self, probabilities: Floats) -> Floats:
         """[n, classes] to [n, classes]."""
         logits = np.log(probabilities + FLOOR) * self.slopes + self.biases
-        odds: Floats = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True))

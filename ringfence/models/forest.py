@@ -1,5 +1,6 @@
 """Trees over `Aggregates`. However they were grown, LightGBM stores them as text and runs them."""
 
+import gzip
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 
 from ringfence.graph.schema import Needs
 from ringfence.models.aggregates import Aggregates
+
+RECIPE, TREES = "aggregates.json", "trees.txt.gz"
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,11 @@ class Forest:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "aggregates.json").write_text(json.dumps(asdict(self.aggregates)))
-        (folder / "trees.txt").write_text(self.trees.model_to_string())
+        (folder / RECIPE).write_text(json.dumps(asdict(self.aggregates)))
+        # For gzip's checksum as much as its size: LightGBM aborts the process on a file that was cut short.
+        (folder / TREES).write_bytes(gzip.compress(self.trees.model_to_string().encode(), 1, mtime=0))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        aggregates = Aggregates.from_dict(json.loads((folder / "aggregates.json").read_text()))
-        return cls(aggregates, Booster(model_str=(folder / "trees.txt").read_text()))
+        aggregates = Aggregates.from_dict(json.loads((folder / RECIPE).read_text()))
+        return cls(aggregates, Booster(model_str=gzip.decompress((folder / TREES).read_bytes()).decode()))

@@ -1,6 +1,7 @@
 """The model that is registered and served: weighted members, a calibration and a threshold."""
 
 import json
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, reduce
@@ -10,7 +11,6 @@ from zipfile import BadZipFile
 
 import numpy as np
 import torch
-from lightgbm.basic import LightGBMError
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -115,7 +115,7 @@ class Model:
         """Reads JSON, text, safetensors and plain arrays; it runs no code from the folder."""
         try:
             return cls._read(folder)
-        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile, LightGBMError) as error:
+        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile, zlib.error) as error:
             raise InputError(f"The model in {folder} is missing or damaged: {error}") from error
 
     @classmethod

@@ -26,7 +26,7 @@ class Profile:
     def bins(self, values: NDArray[np.float32]) -> NDArray[np.int64]:
         """For `values` [n, f] of the first f features."""
         passed = values[..., None] > self.edges[: values.shape[1]]
-        return np.where(np.isnan(values), self.sway.shape[1] - 1, passed.sum(axis=2))
+        return np.asarray(np.where(np.isnan(values), self.sway.shape[1] - 1, passed.sum(axis=2)))
 
     def expected_sway(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
         """[n, f]. A typical value has none."""

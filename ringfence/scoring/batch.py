@@ -47,9 +47,9 @@ def score_graph(model: Model, graph: Graph, out: Path) -> int:
             for start in progress(range(0, len(graph), ROWS_PER_WRITE), "Scoring"):
                 rows = table(start, min(start + ROWS_PER_WRITE, len(graph)))
                 writer.write_table(rows)
-                flagged += np.count_nonzero(rows["score"].to_numpy() >= model.threshold)
+                flagged += int((rows["score"].to_numpy() >= model.threshold).sum())
         draft.replace(out)
-    return int(flagged)
+    return flagged
 
 
 def _inert(text: pa.Array) -> pa.Array:

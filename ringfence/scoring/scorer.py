@@ -13,7 +13,7 @@ from ringfence.graph.schema import Needs
 from ringfence.graph.subgraph import Source, Subgraph
 from ringfence.models.model import Model
 
-Nodes = Tensor | NDArray[np.int64]
+Nodes = Tensor | NDArray[np.integer[Any]]
 
 # Neighbours' values per chunk. This bounds memory, and keeps a chunk's arrays in the processor's cache.
 CHUNK_VALUES = 2**21
@@ -25,7 +25,10 @@ def subgraphs(source: Source, nodes: Nodes, needs: Needs, copies: int = 1) -> It
     """The nodes' subgraphs, a bounded chunk at a time, with room to score `copies` of each node."""
     sampled = math.prod(max(1, len(needs.relations) * fanout) for fanout in needs.fanouts)
     per_node = sampled * max(len(needs.columns), HIDDEN_WIDTH) * max(1, copies)
-    nodes, size = torch.as_tensor(nodes), max(LEAST_CHUNK // max(1, copies), CHUNK_VALUES // per_node, 1)
+    nodes, size = (
+        torch.as_tensor(nodes, dtype=torch.int64),
+        max(LEAST_CHUNK // max(1, copies), CHUNK_VALUES // per_node, 1),
+    )
     for start in range(0, len(nodes), size):
         yield source.subgraph(nodes[start : start + size], needs)
 
