@@ -20,7 +20,9 @@ __all__ = ["ConsisGADConfig", "Fit", "Run", "fit_consisgad"]
 SCALER_SAMPLE = 4096
 CHECKS = 16  # Times that a run is validated, if it goes to its last step.
 PATIENCE = 6  # Checks without a gain that end a run.
-FEWEST_STEPS, MOST_STEPS, EPOCHS = 320, 1600, 8
+# Unless they are set, the batch and then the steps grow with the labels, within these bounds.
+BATCHES, STEPS = (64, 256), (320, 800)
+BATCHES_AN_EPOCH, EPOCHS = 16, 16
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Run:
             found = f"only class {schema.classes[labels[0]]!r}" if len(labels) else "no labels"
             raise InputError(f"The training nodes have {found}. Training needs labels of two classes.")
         self.source, self.config = source, config
+        self.batch = config.labelled_batch or int(np.clip(len(labels) // BATCHES_AN_EPOCH, *BATCHES))
+        self.steps = config.steps or int(np.clip(EPOCHS * len(labels) // self.batch, *STEPS))
         self.labelled = LabelledRows.balanced(train_rows, labels, classes, config.balance, device)
         if unlabelled_rows is not None and len(unlabelled_rows):
             self.unlabelled = UnlabelledRows(torch.as_tensor(unlabelled_rows, device=device).long(), device)
@@ -73,7 +77,7 @@ class Run:
 
     def step(self) -> Losses:
         """Lines 2 and 3 of Algorithm 1, then the rest of it on one sampled subgraph."""
-        rows, labels = self.labelled.draw(self.config.labelled_batch)
+        rows, labels = self.labelled.draw(self.batch)
         rows = torch.cat([rows, self.unlabelled.draw(self.config.unlabelled_batch)])
         return self.trainer.step(self.source.subgraph(rows, self.needs, self.generator), labels)
 
@@ -103,12 +107,11 @@ def fit_consisgad(
         run = Run(source, train_rows, train_labels, config, unlabelled_rows)
         telling = len(np.unique(val_labels)) > 1
         validation = Validation(source, run.needs, val_rows, val_labels) if telling else None
-        by_labels = EPOCHS * len(train_rows) // config.labelled_batch
-        return _train(run, validation, config.steps or min(max(by_labels, FEWEST_STEPS), MOST_STEPS))
+        return _train(run, validation)
 
 
-def _train(run: Run, validation: Validation | None, steps: int) -> Fit:
-    model, interval = run.trainer.average, max(steps // CHECKS, 1)
+def _train(run: Run, validation: Validation | None) -> Fit:
+    model, steps, interval = run.trainer.average, run.steps, max(run.steps // CHECKS, 1)
     best, recent = Best(model), []
     curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
     for step in progress(range(1, steps + 1), f"Training ConsisGAD ({run.config.scaling})"):

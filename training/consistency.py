@@ -26,7 +26,7 @@ class ConsisGADConfig:
     noise: float = 0.3
 
     steps: int | None = None
-    labelled_batch: int = 64
+    labelled_batch: int | None = None
     unlabelled_batch: int = 128
     balance: float = 0.5
     learning_rate: float = 0.005

@@ -1,6 +1,7 @@
 """The ConsisGAD detector (Chen et al., ICLR 2024): the encoder g and the predictor P of the paper."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -14,7 +15,7 @@ from ringfence.errors import InputError
 from ringfence.graph.schema import DAY, Needs
 from ringfence.graph.subgraph import Level, Subgraph
 from ringfence.models.backbone import HomophilyLayer, Neighbours
-from ringfence.models.encoding import Scaler, Scaling
+from ringfence.models.encoding import Encoder, Scaler, Scaling
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS = "consisgad.json", "consisgad.safetensors"
@@ -34,13 +35,13 @@ class Architecture:
 class ConsisGAD(nn.Module):
     """A `Subgraph` to class probabilities, with one homophily layer for each hop."""
 
-    def __init__(self, needs: Needs, architecture: Architecture, nodes: Scaler, context: Scaler) -> None:
+    def __init__(self, needs: Needs, architecture: Architecture, scalers: Sequence[Scaler]) -> None:
+        """The first scaler is for every node. Any others are for a scored node joined to its context."""
         super().__init__()
         self.needs, self.architecture = needs, architecture
         width = architecture.width
-        self.node_scaler, self.context_scaler = nodes, context
-        self.node_encoder = _perceptron(nodes.outputs, width)
-        self.context_encoder = _perceptron(nodes.outputs + context.outputs, width) if needs.context else None
+        self.node_encoder = Encoder(scalers[:1], width, architecture.noise)
+        self.context_encoder = Encoder(scalers[1:], width, architecture.noise) if needs.context else None
         edge_features = (needs.kind == "transactions") + needs.labels * architecture.classes
         self.layers = nn.ModuleList(
             HomophilyLayer(width, len(needs.relations), edge_features) for _ in needs.fanouts
@@ -53,8 +54,13 @@ class ConsisGAD(nn.Module):
     def untrained(cls, needs: Needs, architecture: Architecture, sample: Subgraph) -> Self:
         """Random weights, and scalers fitted to the batch of `sample`."""
         categorical = [place for place, column in enumerate(needs.columns) if column.kind == "category"]
-        nodes = Scaler.fit(architecture.scaling, _raw_inputs(sample.levels[0]).cpu(), categorical)
-        return cls(needs, architecture, nodes, Scaler.fit(architecture.scaling, sample.context.cpu()))
+        own = _raw_inputs(sample.levels[0]).cpu()
+        scalers = [Scaler.fit(architecture.scaling, own, categorical)]
+        if needs.context:
+            # "Far above the usual" is the evidence in a history, and logarithms and quantiles flatten it.
+            joined = torch.cat([own, sample.context.cpu()], 1)
+            scalers += [Scaler.fit(how, joined, categorical) for how in (architecture.scaling, "linear")]
+        return cls(needs, architecture, scalers)
 
     @torch.inference_mode()
     def predict(self, subgraph: Subgraph) -> Tensor:
@@ -81,11 +87,9 @@ class ConsisGAD(nn.Module):
     def _encode(self, subgraph: Subgraph) -> list[Tensor]:
         """[n, width] for each level."""
         raw = [_raw_inputs(level) for level in subgraph.levels]
-        inputs = self._jitter(self.node_scaler(torch.cat(raw)))
-        states = list(self.node_encoder(inputs).split([len(level) for level in raw]))
+        states = list(self.node_encoder(torch.cat(raw)).split([len(level) for level in raw]))
         if self.context_encoder is not None:
-            context = self._jitter(self.context_scaler(subgraph.context))
-            states[0] = self.context_encoder(torch.cat([inputs[: len(context)], context], 1))
+            states[0] = self.context_encoder(torch.cat([raw[0], subgraph.context], 1))
         return states
 
     def _neighbours(self, subgraph: Subgraph, hop: int) -> Neighbours:
@@ -102,19 +106,13 @@ class ConsisGAD(nn.Module):
             features.append((labels.unsqueeze(3) == classes).float())
         return Neighbours(index, weights, torch.cat(features, 3) if features else None)
 
-    def _jitter(self, inputs: Tensor) -> Tensor:
-        """Noise keeps the network smooth between the few nodes that have labels."""
-        return (
-            inputs.add(torch.randn_like(inputs), alpha=self.architecture.noise) if self.training else inputs
-        )
-
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         description = {
             "format": FORMAT,
             "needs": asdict(self.needs),
             "architecture": asdict(self.architecture),
-            "flags": [self.node_scaler.flags, self.context_scaler.flags],
+            "scalers": [module.shape for module in self.modules() if isinstance(module, Scaler)],
         }
         save_file(self.state_dict(), folder / WEIGHTS)
         (folder / DESCRIPTION).write_text(json.dumps(description))
@@ -129,20 +127,11 @@ class ConsisGAD(nn.Module):
                     f"reads format {FORMAT}. Upgrade Ringfence, or train again."
                 )
             needs, architecture = Needs.from_dict(saved["needs"]), Architecture(**saved["architecture"])
-            node_flags, context_flags = saved["flags"]
-            nodes = Scaler(architecture.scaling, len(needs.columns) + len(needs.relations), node_flags)
-            context = Scaler(architecture.scaling, len(needs.context), context_flags)
-            model = cls(needs, architecture, nodes, context)
+            model = cls(needs, architecture, [Scaler(*shape) for shape in saved["scalers"]])
             model.load_state_dict(load_file(folder / WEIGHTS))
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise InputError(f"The network in {folder} is missing or damaged: {error}") from error
         return model.eval()
-
-
-def _perceptron(inputs: int, width: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(inputs, width), nn.ELU(), nn.LayerNorm(width), nn.Linear(width, width), nn.ELU()
-    )
 
 
 def _raw_inputs(level: Level) -> Tensor:

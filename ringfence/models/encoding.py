@@ -1,4 +1,4 @@
-"""Raw column values to a network's inputs. What is fitted here is saved with the model."""
+"""Raw column values to a network's first states. What is fitted here is saved with the model."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,9 @@ from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import elu
 
-Scaling = Literal["log", "quantile"]
+Scaling = Literal["log", "quantile", "linear"]
 
 QUANTILES = 128
 VOCABULARY = 32  # The commonest categories of a column that get an input each.
@@ -18,11 +19,11 @@ MISSING = math.inf  # NaN equals nothing, so it is compared as this.
 class Scaler(nn.Module):
     """[n, columns] raw values to [n, columns + flags] finite inputs.
 
-    A number becomes sign(x)·log(1 + |x|) or its quantile, centred, with zero for a missing one. A flag
-    marks one common category of a column, or a missing value. Rare and unseen categories raise no flag.
+    A number becomes sign(x)·log(1 + |x|), centred, or its quantile or itself, standardised; a missing one
+    becomes zero. A flag marks a missing value or one common category. Rare and unseen ones raise none.
     """
 
-    landmarks: Tensor  # [columns, 1] where each logarithm starts, or [columns, QUANTILES]
+    landmarks: Tensor  # [columns, 1] where each column is measured from, or [columns, QUANTILES]
     scale: Tensor  # [columns]
     shift: Tensor  # [columns]
     flag_columns: Tensor  # [flags] int64
@@ -31,7 +32,8 @@ class Scaler(nn.Module):
     def __init__(self, scaling: Scaling, columns: int, flags: int) -> None:
         super().__init__()
         self.scaling, self.flags, self.outputs = scaling, flags, columns + flags
-        self.register_buffer("landmarks", torch.zeros(columns, 1 if scaling == "log" else QUANTILES))
+        self.shape = (scaling, columns, flags)
+        self.register_buffer("landmarks", torch.zeros(columns, QUANTILES if scaling == "quantile" else 1))
         self.register_buffer("scale", torch.ones(columns))
         self.register_buffer("shift", torch.zeros(columns))
         self.register_buffer("flag_columns", torch.zeros(flags, dtype=torch.int64))
@@ -54,15 +56,15 @@ class Scaler(nn.Module):
         quantiles = quantiles.nan_to_num().contiguous()
         # Starting at the end of the range that is nearest zero keeps years and dates from being flattened.
         origin = torch.zeros(1).clamp(quantiles[:, :1], quantiles[:, -1:])
-        scaler.landmarks = origin if scaling == "log" else quantiles
+        scaler.landmarks = quantiles if scaling == "quantile" else origin
 
-        compressed = scaler._compress(numbers)
+        compressed = scaler._compress(numbers).double()
         mean = compressed.nanmean(0)
         spread = (compressed - mean).square().nanmean(0).sqrt()
         # A column that never varied has untrained weights, which must not meet a new value later.
         # Logarithms keep their size: a column that spans orders of magnitude then counts for more.
-        scaler.scale = torch.where(spread > 0, 1 if scaling == "log" else 1 / spread, 0.0)
-        scaler.shift = -mean.nan_to_num() * scaler.scale
+        scaler.scale = torch.where(spread > 0, 1 if scaling == "log" else 1 / spread, 0.0).float()
+        scaler.shift = -mean.nan_to_num().float() * scaler.scale
         return scaler
 
     def forward(self, values: Tensor) -> Tensor:
@@ -75,11 +77,29 @@ class Scaler(nn.Module):
 
     def _compress(self, values: Tensor) -> Tensor:
         """Tame the tails, keeping NaN."""
-        if self.scaling == "log":
-            offsets = values - self.landmarks.T
-            return offsets.abs().log1p_().copysign_(offsets)
-        ranks = torch.searchsorted(self.landmarks, values.T.contiguous()).T
-        return values.where(values.isnan(), ranks)
+        if self.scaling == "quantile":
+            ranks = torch.searchsorted(self.landmarks, values.T.contiguous()).T
+            return values.where(values.isnan(), ranks)
+        offsets = values - self.landmarks.T
+        return offsets.abs().log1p_().copysign_(offsets) if self.scaling == "log" else offsets
+
+
+class Encoder(nn.Module):
+    """[n, columns] raw values to [n, width] states: the scalers' outputs side by side, through an MLP."""
+
+    def __init__(self, scalers: Sequence[Scaler], width: int, noise: float) -> None:
+        super().__init__()
+        self.scalers, self.noise = nn.ModuleList(scalers), noise
+        self.first = nn.Linear(sum(scaler.outputs for scaler in scalers), width)
+        self.norm = nn.LayerNorm(width)
+        self.second = nn.Linear(width, width)
+
+    def forward(self, values: Tensor) -> Tensor:
+        inputs = torch.cat([scaler(values) for scaler in self.scalers], 1)
+        if self.training:
+            # Noise keeps the network smooth between the few nodes that have labels.
+            inputs.add_(torch.randn_like(inputs), alpha=self.noise)
+        return elu(self.second(self.norm(elu(self.first(inputs)))))
 
 
 def _commonest(codes: Tensor) -> list[float]:
