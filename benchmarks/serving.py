@@ -97,6 +97,8 @@ def running(command: list[str], ready: str, env: dict[str, str] | None = None) -
     port = free_port()
 
     def answers() -> bool:
+        if process.poll() is not None:
+            sys.exit(f"{' '.join(command)} {port} stopped.")
         with suppress(httpx.TransportError):
             return httpx.get(f"http://127.0.0.1:{port}{ready}").is_success
         return False
