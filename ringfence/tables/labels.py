@@ -104,7 +104,7 @@ def read_labels(
                 "time": read_times(table, source.time, notation, required=False) if source.time else None,
             }
         ).with_columns(pl.col("time").cast(pl.Int64).fill_null(ALWAYS))
-        if given["row"].n_unique() < len(given):
+        if np.bincount(given["row"]).max() > 1:
             clash = given.select(pl.col("label") != pl.col("label").first().over("row", "time")).to_series()
             table.check(
                 source.id, clash, "has another label in an earlier row. Keep one, or give each a time"

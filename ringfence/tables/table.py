@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -125,13 +126,18 @@ class Index:
     def __init__(self, ids: pl.Series, origin: str) -> None:
         self.ids = ids
         self._origin = origin
-        self._rows = pl.Enum(ids)
+
+    @cached_property
+    def _rows(self) -> pl.Enum:
+        return pl.Enum(self.ids)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def rows(self, ids: pl.Series) -> NDArray[np.int32]:
         """-1 where an id is missing or unknown."""
+        if ids.equals(self.ids):  # Spares the hash table when a table's own labels are looked up.
+            return np.arange(len(ids), dtype=np.int32)
         return ids.cast(self._rows, strict=False).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
 
     def locate(self, table: Table, column: str) -> NDArray[np.int32]:

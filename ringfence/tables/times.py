@@ -94,7 +94,7 @@ def read_date(order: DateOrder | None, text: str) -> int:
     return _since_1970(moment)
 
 
-def read_duration(text: str, unit: TimeUnit | None, flag: str) -> int:
+def read_duration(text: str, unit: TimeUnit | None, flag: str = "The duration") -> int:
     """A span such as 7d or 36h, given to `flag`. A bare number is in `unit`, if there is one."""
     match = re.fullmatch(r"(\d{1,20}(?:\.\d+)?) ?(us|ms|s|m|h|d|w)?", text.strip().lower())
     name = (match and match[2]) or ("d" if unit in ("excel", "yyyymmdd") else unit)

@@ -116,15 +116,15 @@ def import_transactions(
 
 def _read_keys(table: Table, column: str) -> NDArray[np.uint64]:
     keys = table.parse(column, partial(as_link, column), pl.UInt64)
-    distinct, missing = keys.drop_nulls().n_unique(), keys.null_count()
+    cells = table[column].drop_nulls().unique()
+    distinct, missing = len(cells), keys.null_count()
     table.uses[column] += f", {counted(distinct, 'value')}" + f", {missing:,} missing" * bool(missing)
     about = f"{table.name}: link column {quoted(column)}"
     if distinct == len(table) - missing:
         table.warnings.append(f"{about} has no value twice, so it links nothing.")
-    texts = table[column].unique().cast(pl.String).str.to_lowercase()
-    if table[column].dtype == pl.String and texts.str.contains(r"^\d+\.0$").any():
+    if cells.dtype == pl.String and cells.str.contains(r"^\d+\.0$").any():
         table.warnings.append(f'{about} has values that end in ".0". Live rows must send them as that text.')
-    if table[column].dtype == pl.String and texts.is_in(MISSING).any():
+    if cells.dtype == pl.String and cells.str.to_lowercase().is_in(MISSING).any():
         table.warnings.append(
             f"{about} holds a word that often means a missing value. It links its rows like any other "
             "value; leave those cells empty if it should not."
