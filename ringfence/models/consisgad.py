@@ -87,7 +87,7 @@ class ConsisGAD(nn.Module):
     def _encode(self, subgraph: Subgraph) -> list[Tensor]:
         """[n, width] for each level."""
         raw = [_raw_inputs(level) for level in subgraph.levels]
-        states = list(self.node_encoder(torch.cat(raw)).split([len(level) for level in raw]))
+        states = list(self.node_encoder(torch.cat(raw)).split([level.shape[0] for level in raw]))
         if self.context_encoder is not None:
             states[0] = self.context_encoder(torch.cat([raw[0], subgraph.context], 1))
         return states
