@@ -27,3 +27,7 @@ class NotPublishedError(StoreError):
 
 class RegistryError(RingfenceError):
     """MLflow is unreachable, or lacks the version that was asked for."""
+
+
+class LostRankError(RingfenceError):
+    """Another process of a distributed job died or fell silent."""

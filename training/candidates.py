@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from lightgbm import Booster
 from numpy.typing import NDArray
 
 from ringfence.graph.folder import Graph
@@ -20,6 +21,7 @@ from ringfence.models.model import Learner, joint_needs, predict_each
 from ringfence.progress import progress
 from ringfence.scoring.scorer import subgraphs
 from training.batches import Rows
+from training.checkpoints import Checkpoints
 from training.config import TrainConfig
 from training.consisgad import fit_consisgad
 from training.profiling import most_telling
@@ -94,9 +96,16 @@ class Lesson:
     """Fits candidates to one fold, seeing only the labels that the fold allows."""
 
     def __init__(
-        self, graph: Graph, plan: Plan, fold: Fold, config: TrainConfig, device: torch.device | str
+        self,
+        graph: Graph,
+        plan: Plan,
+        fold: Fold,
+        config: TrainConfig,
+        device: torch.device | str,
+        checkpoints: Checkpoints | None = None,
     ) -> None:
         self.graph, self.plan, self.fold, self.config, self.device = graph, plan, fold, config, device
+        self.checkpoints = checkpoints
         self.source = open_source(graph, fold.visible, as_labelled=True)
         self._labels = plan.labels[fold.train]
         self._inputs: list[NDArray[np.float32]] = []
@@ -105,9 +114,7 @@ class Lesson:
         """A network that was stopped on an `earlier` fold runs for as many steps again."""
         # The widest view goes first, since it brings the inputs of all the others.
         forests = sorted((each for each in entrants if isinstance(each, Trees)), key=lambda each: -each.view)
-        fitted: dict[Candidate, Fitted] = {
-            each: self._grow(each) for each in progress(forests, "Growing trees")
-        }
+        fitted = self._grow(forests)
         for each in entrants:
             if isinstance(each, Network):
                 fitted[each] = self._train(each, earlier[each].steps if earlier else None)
@@ -140,11 +147,18 @@ class Lesson:
         curves = {f"{network.scaling}/{name}": curve for name, curve in fit.curves.items()}
         return Fitted(fit.model, curves, fit.best_step)
 
-    def _grow(self, trees: Trees) -> Fitted:
-        aggregates, inputs = self._forest_inputs(trees.view)
-        classes, config = len(self.graph.schema.classes), self.config
-        grown = grow(trees.method, inputs, self._labels, classes, config.forest, config.seed)
-        return Fitted(Forest(aggregates, grown))
+    def _grow(self, forests: list[Trees]) -> dict[Candidate, Fitted]:
+        """The ranks take the forests in turn, and then send each other their trees."""
+        classes, config, ranks = len(self.graph.schema.classes), self.config, self.source.ranks
+        inputs = {each: self._forest_inputs(each.view) for each in forests}
+        grown = {
+            each: grow(each.method, inputs[each][1], self._labels, classes, config.forest, config.seed)
+            for each in progress(forests[ranks.rank :: ranks.count], "Growing trees")
+        }
+        for turn, each in enumerate(forests if ranks.count > 1 else []):
+            text = grown[each].model_to_string().encode() if each in grown else b""
+            grown[each] = Booster(model_str=ranks.broadcast(text, turn % ranks.count).decode())
+        return {each: Fitted(Forest(inputs[each][0], grown[each])) for each in forests}
 
     def _forest_inputs(self, view: View) -> tuple[Aggregates, NDArray[np.float32]]:
         hops = {View.OWN: 0, View.TWO_HOPS: 2}.get(view, 1)

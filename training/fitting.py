@@ -1,6 +1,8 @@
 """From a graph to a calibrated model and its figures."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,10 +12,11 @@ from ringfence.models.model import Lineage, Member, Model, joint_needs
 from training.batches import Labels, Rows
 from training.blending import Blend, choose_blend
 from training.candidates import BASELINE, Candidate, Curves, Fitted, Lesson, Network, Votes, candidates
+from training.checkpoints import Checkpoints
 from training.config import TrainConfig
 from training.evaluation import Floats, evaluate, merit, precision_at_top, ranking
 from training.profiling import measure_sway, usual_values
-from training.splits import Plan, Split, is_mixed, make_plan
+from training.splits import Fold, Plan, Split, is_mixed, make_plan
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ def fit(
     *,
     split: Split = None,
     device: torch.device | str = "cpu",
+    checkpoints: Checkpoints | None = None,
 ) -> Fit:
     """Train without MLflow. A seed and a thread count always give the same model on the CPU."""
     config = config or TrainConfig()
@@ -48,11 +52,12 @@ def fit(
     field = candidates(graph, config)
     baseline = [BASELINE] if graph.needs(()).columns else []
 
-    fitted, votes = _hold_out(graph, plan, list(dict.fromkeys([*field, *baseline])), config, device)
+    lesson = partial(Lesson, graph, plan, config=config, device=device, checkpoints=checkpoints)
+    fitted, votes = _hold_out(graph, plan, list(dict.fromkeys([*field, *baseline])), lesson)
     curves = {name: curve for each in fitted.values() for name, curve in each.curves.items()}
     contest = {candidate: vote for candidate, vote in votes.items() if candidate in field}
     blend = choose_blend(contest, plan.labels[plan.held_out], config)
-    final = Lesson(graph, plan, plan.final, config, device)
+    final = lesson(plan.final)
     shown = list(dict.fromkeys([*blend.weights, *baseline]))
     if not len(plan.final.held_out):
         fitted = final.fit(shown, fitted)
@@ -77,7 +82,7 @@ def fit(
 
 
 def _hold_out(
-    graph: Graph, plan: Plan, entrants: list[Candidate], config: TrainConfig, device: torch.device | str
+    graph: Graph, plan: Plan, entrants: list[Candidate], lesson_on: Callable[[Fold], Lesson]
 ) -> tuple[dict[Candidate, Fitted], Votes]:
     """The first fold's learners, and the votes on all held-out rows of those that stayed the course."""
     first: dict[Candidate, Fitted] = {}
@@ -85,7 +90,7 @@ def _hold_out(
     for fold in plan.folds:
         if first:
             votes = _without_weaker_networks(votes, plan.labels[plan.held_out])
-        lesson = Lesson(graph, plan, fold, config, device)
+        lesson = lesson_on(fold)
         fitted = lesson.fit(list(votes), first)
         latest = lesson.predict(fitted, fold.held_out)
         votes = {entrant: np.concatenate([earlier, latest[entrant]]) for entrant, earlier in votes.items()}

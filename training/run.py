@@ -1,6 +1,6 @@
 """The whole of `ringfence train`: fit a model, report on it, and register both in MLflow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,10 +9,9 @@ import pandas as pd
 from model_registry.registry import Registry
 from ringfence.graph.folder import Graph
 from ringfence.models.model import Model
-from ringfence.scoring.traffic import describe_traffic
+from training.checkpoints import Checkpoints
 from training.config import TrainConfig
-from training.device import choose_device
-from training.fitting import fit
+from training.launch import device_of, fit_on_ranks
 from training.report import render_report
 from training.splits import Split
 
@@ -56,12 +55,14 @@ def train(
     split: Split = None,
     device: str = "auto",
     registry: Registry | None = None,
+    ranks: int = 1,
+    checkpoints: Checkpoints | None = None,
 ) -> Run:
-    """Register a new version. Promoting it is a separate step."""
-    registry, chosen = registry or Registry(), choose_device(device)
+    """Register a new version. Promoting it is a separate step. `fit_on_ranks` explains `ranks`."""
+    registry, chosen = registry or Registry(), device_of(device, ranks)
     registry.aliases()  # If MLflow is down, say so before the work and not after it.
-    result = fit(graph, config, split=split, device=chosen)
-    model = replace(result.model, reference=describe_traffic(result.model, graph))
+    result = fit_on_ranks(graph, config, ranks=ranks, split=split, device=device, checkpoints=checkpoints)
+    model = result.model
     parameters = _parameters(model) | {"device": chosen.type}
     report = render_report(result, graph.path.resolve().name, parameters)
     with TemporaryDirectory() as scratch:
@@ -70,6 +71,8 @@ def train(
         version = registry.register(
             model, params=parameters, metrics=result.metrics, curves=result.curves, artifacts=[page]
         )
+    if checkpoints:
+        checkpoints.clear()
     return Run(version, model, result.metrics, report)
 
 

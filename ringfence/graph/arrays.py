@@ -1,4 +1,4 @@
-"""The sampler's few operations: torch runs them on a GPU, and NumPy, whose calls cost far less, on the CPU."""
+"""The sampler's few operations. torch runs them on a GPU, and NumPy, with its cheaper calls, on the CPU."""
 
 from functools import cache
 from typing import Any, Literal

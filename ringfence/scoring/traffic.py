@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from ringfence.graph.folder import Graph
+from ringfence.graph.partition_source import open_source
 from ringfence.graph.schema import DAY, Needs
 from ringfence.graph.source import FolderSource
 from ringfence.graph.subgraph import Source
@@ -40,14 +41,17 @@ def own_values(source: Source, nodes: Nodes, needs: Needs) -> NDArray[np.float32
 
 def describe_traffic(model: Model, graph: Graph) -> Reference:
     """What the model will see if live traffic is like the graph that it was trained on."""
-    source = FolderSource(graph)
+    source = open_source(graph)
 
     def sample(rows: NDArray[np.int64]) -> Sample:
         return Sample(_scores(model, source, rows), own_values(source, rows, model.needs))
 
     asked = written = sample(typical_rows(graph))
-    if graph.schema.kind == "transfers" and len(graph.members):
-        written = sample(graph.members[_draw(_latest(graph.timeline.times))].astype(np.int64))
+    if graph.schema.kind == "transfers":
+        busy = graph.members[_draw(_latest(graph.timeline.times))] if len(graph.members) else graph.members
+        # Of a partition, rank 0's lists speak for all.
+        if len(busy := np.frombuffer(source.ranks.broadcast(busy.tobytes()), busy.dtype)):
+            written = sample(busy.astype(np.int64))
     return Reference.of([asked, written], model.needs.columns, model.threshold)
 
 

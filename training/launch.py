@@ -1,0 +1,215 @@
+"""Runs `fit` on several ranks: those that torchrun started, or ones started here, on this machine."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+import numpy as np
+import torch
+from torch import distributed
+
+from ringfence.errors import InputError, LostRankError
+from ringfence.graph.folder import Graph
+from ringfence.graph.partition import Partition, count_parts
+from ringfence.graph.partitioning import partition
+from ringfence.graph.ranks import Ranks
+from ringfence.scoring.traffic import describe_traffic
+from training.checkpoints import Checkpoints, fingerprint
+from training.config import TrainConfig
+from training.device import choose_device
+from training.fitting import Fit, fit
+from training.replicas import TIMEOUT
+from training.splits import Split
+
+MAX_LOCAL_RANKS = 64
+_INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
+
+
+def open_graph(path: Path, ranks: int = 1) -> Graph:
+    """A graph folder or, of a partitioned one, this process's part."""
+    if distributed.is_torchelastic_launched():
+        return Partition(path, Ranks(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])))
+    return Graph(path) if count_parts(path) is None else Partition(path, Ranks(0, ranks))
+
+
+def leads(graph: Graph) -> bool:
+    """Whether this process is the one that registers the model."""
+    return not isinstance(graph, Partition) or graph.ranks.rank == 0
+
+
+def device_of(name: str, ranks: int = 1, rank: int = 0) -> torch.device:
+    """Of one of this machine's ranks. NCCL needs a GPU for each; with fewer, `auto` is the CPU."""
+    if distributed.is_torchelastic_launched():
+        ranks, rank = int(os.environ["LOCAL_WORLD_SIZE"]), int(os.environ["LOCAL_RANK"])
+    device, gpus = choose_device(name), torch.cuda.device_count()
+    if device.type == "cpu" or ranks == 1:
+        return device
+    if gpus < ranks and name == "cuda":
+        raise InputError(f"{ranks} ranks need a GPU each, and this machine has {gpus}.")
+    return torch.device("cpu") if gpus < ranks else torch.device("cuda", rank)
+
+
+def fit_on_ranks(
+    graph: Graph,
+    config: TrainConfig | None = None,
+    *,
+    ranks: int = 1,
+    split: Split = None,
+    device: str = "auto",
+    checkpoints: Checkpoints | None = None,
+) -> Fit:
+    """`fit`, and the model's drift reference, on `ranks` processes, of which this one is rank 0.
+
+    A whole graph is first hashed into parts, in a temporary folder. Under torchrun, every rank calls this
+    with what `open_graph` gave it, and `ranks` stays 1.
+    """
+    job = _Job(config or TrainConfig(), split, device, checkpoints)
+    if not 1 <= ranks <= MAX_LOCAL_RANKS:
+        raise InputError(f"--ranks must be from 1 to {MAX_LOCAL_RANKS}, not {ranks}.")
+    chosen = device_of(device, ranks)
+    if ranks == 1 and not isinstance(graph, Partition):
+        return job.run(graph, chosen)
+    if job.config.model == "grand":
+        raise InputError("GRAND propagates over the whole graph at once, so it trains on one rank only.")
+    if distributed.is_torchelastic_launched() and isinstance(graph, Partition):
+        if ranks > 1:
+            raise InputError("torchrun starts the ranks itself. Leave out --ranks.")
+        return job.join(graph, "env://", chosen)
+
+    with TemporaryDirectory(prefix="ringfence-ranks.") as name, _one_machine(ranks):
+        scratch = Path(name)
+        parts = (
+            graph.path if isinstance(graph, Partition) else partition(graph, ranks, scratch / "parts").path
+        )
+        own = Partition(parts, Ranks(0, ranks))
+        job.save(scratch)
+        with _other_ranks(scratch, parts, ranks):
+            return job.join(own, _rendezvous(scratch), chosen)
+
+
+@dataclass(frozen=True)
+class _Job:
+    config: TrainConfig
+    split: Split
+    device: str
+    checkpoints: Checkpoints | None
+
+    def run(self, graph: Graph, device: torch.device) -> Fit:
+        result = fit(graph, self.config, split=self.split, device=device, checkpoints=self.checkpoints)
+        return replace(result, model=replace(result.model, reference=describe_traffic(result.model, graph)))
+
+    def join(self, part: Partition, rendezvous: str, device: torch.device) -> Fit:
+        ranks = part.ranks
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        try:
+            distributed.init_process_group("gloo", rendezvous, TIMEOUT, ranks.count, ranks.rank)
+            mine = fingerprint(
+                part.id, part.layout, self.config, self.split, device.type, not self.checkpoints
+            )
+            everyone = ranks.gather(np.array([mine], np.uint64))[:, 0]
+            if len(odd := np.flatnonzero(everyone != everyone[0])):
+                raise InputError(
+                    f"Rank {odd[0]} differs from rank 0 in its partition, options or kind of device. "
+                    "Run the same command on every machine, on copies of the same folder."
+                )
+            return self.run(part, device)
+        except RuntimeError as error:
+            # gloo's errors have no class of their own.
+            if not isinstance(error, distributed.DistError) and "gloo" not in str(error):
+                raise
+            advice = (
+                "Run it again to resume." if self.checkpoints else "With --checkpoints, a rerun would resume."
+            )
+            cause = str(error).splitlines()[0].split("] ", 1)[-1].split(". ")[0]
+            raise LostRankError(
+                f"Rank {ranks.rank} lost touch with another rank ({cause}). {advice}"
+            ) from error
+        finally:
+            if distributed.is_initialized():
+                distributed.destroy_process_group()
+
+    def save(self, folder: Path) -> None:
+        saved = {
+            "config": self.config.model_dump(mode="json"),
+            "split": self.split if isinstance(self.split, str) else None,
+            "device": self.device,
+            "checkpoints": self.checkpoints and str(self.checkpoints.folder),
+        }
+        (folder / "job.json").write_text(json.dumps(saved))
+        if isinstance(self.split, np.ndarray):
+            np.save(folder / "split.npy", self.split)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        saved = json.loads((folder / "job.json").read_text())
+        split = np.load(folder / "split.npy") if (folder / "split.npy").exists() else saved["split"]
+        checkpoints = saved["checkpoints"] and Checkpoints(Path(saved["checkpoints"]))
+        return cls(TrainConfig.from_dict(saved["config"]), split, saved["device"], checkpoints)
+
+
+def _rendezvous(scratch: Path) -> str:
+    """A file, since torch's TCP store would listen on every interface."""
+    return f"file://{scratch / 'rendezvous'}"
+
+
+@contextmanager
+def _one_machine(ranks: int) -> Iterator[None]:
+    """Ranks talk over loopback alone, and divide the cores. Those started in the meantime inherit this."""
+    threads, loopback = torch.get_num_threads(), socket.if_indextoname(1)
+    settings = dict.fromkeys(_INTERFACES, loopback) | {"OMP_NUM_THREADS": str(max(threads // ranks, 1))}
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
+    torch.set_num_threads(int(settings["OMP_NUM_THREADS"]))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        for name in settings:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextmanager
+def _other_ranks(scratch: Path, parts: Path, ranks: int) -> Iterator[None]:
+    """Start ranks 1 and up, wait until each is ready to join, and leave none behind."""
+    started: dict[int, subprocess.Popen[bytes]] = {}
+
+    def last_words(rank: int) -> str:
+        lines = (scratch / f"{rank}.log").read_text(errors="replace").strip().splitlines()
+        return f"Rank {rank} ended with status {started[rank].wait()}" + (f": {lines[-1]}" if lines else ".")
+
+    with ExitStack() as stack:
+        for rank in range(1, ranks):
+            # With -P, a folder named `training` in the working directory is not taken for this package.
+            command = [sys.executable, "-P", "-m", __name__, str(scratch), str(parts), str(rank), str(ranks)]
+            log = stack.enter_context((scratch / f"{rank}.log").open("wb"))
+            started[rank] = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log))
+            stack.callback(started[rank].kill)
+        for rank, process in started.items():
+            if not (process.stdout and process.stdout.readline()):
+                raise LostRankError(last_words(rank))
+        try:
+            yield
+        except LostRankError as error:
+            ended = [last_words(rank) for rank, process in started.items() if process.poll()]
+            raise LostRankError("\n".join([str(error), *ended])) from error
+
+
+def _follow(scratch: Path, parts: Path, ranks: Ranks) -> None:
+    job, part = _Job.load(scratch), Partition(parts, ranks)
+    device = device_of(job.device, ranks.count, ranks.rank)
+    print("ready", flush=True)
+    job.join(part, _rendezvous(scratch), device)
+
+
+if __name__ == "__main__":
+    _follow(Path(sys.argv[1]), Path(sys.argv[2]), Ranks(int(sys.argv[3]), int(sys.argv[4])))
