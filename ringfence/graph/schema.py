@@ -1,10 +1,17 @@
 """What a graph holds, and what a model needs of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from ringfence.errors import MismatchError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from ringfence.graph.folder import Graph
 
 # Every time and duration is an int64 of microseconds; times count from 1970, UTC.
 SECOND = 1_000_000
@@ -73,6 +80,20 @@ class Schema:
         return self.label_delay if self.unlabelled_legitimate else None
 
 
+class Snapshot(Protocol):
+    """Values that take a whole graph to compute, `width` to a node: `Subgraph.snapshot`."""
+
+    name: str  # A digest of `encoded`.
+    encoded: bytes
+    width: int
+
+    def compute(self, graph: "Graph", without: Sequence[int] = ()) -> "NDArray[np.float32]":
+        """[nodes, width], as if the rows in `without` had no edges. Raises `MismatchError`."""
+
+    def look_up(self, graph: "Graph", rows: "NDArray[np.int64]") -> "NDArray[np.float32]":
+        """Those rows of `compute(graph)`, which is kept for the next call."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Needs:
     """What a model reads. A source returns columns and relations in this order."""
@@ -84,6 +105,7 @@ class Needs:
     fanouts: tuple[int, ...]  # Neighbours per node and relation, at each hop.
     labels: bool = False  # Whether it reads neighbours' labels.
     label_delay: int | None = None
+    snapshot: Snapshot | None = None
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:

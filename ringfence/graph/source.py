@@ -1,6 +1,7 @@
 """Subgraphs from a graph folder, on the CPU or a GPU."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -60,6 +61,10 @@ class FolderSource:
     def subgraph(self, nodes: Tensor, needs: Needs, generator: Generator | None = None) -> Subgraph:
         """With a generator, for training, untimed lists are read from a random offset and not the start."""
         sample = self.sample(nodes, needs, generator)
+        if needs.snapshot:
+            return replace(
+                sample, snapshot=torch.from_numpy(needs.snapshot.look_up(self.graph, nodes.numpy()))
+            )
         return sample if self.home == self.device else sample.map(lambda tensor: tensor.to(self.device))
 
     def sample(self, nodes: Tensor, needs: Needs, generator: Generator | None = None) -> Subgraph:

@@ -40,6 +40,7 @@ class Subgraph:
     hops: tuple[Hop, ...]
     context: Tensor  # [batch, len(needs.context)] float32. Raw, with NaN for a missing value.
     legitimate_after: int | None = None  # The age past which no fraud label means legitimate.
+    snapshot: Tensor | None = None  # [batch, width] if the needs name one; NaN for a node newer than it.
 
     def __len__(self) -> int:
         return len(self.context)

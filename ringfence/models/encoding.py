@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
-Scaling = Literal["log", "quantile", "linear"]
+Scaling = Literal["log", "quantile", "linear", "shares", "none"]
+UNFITTED = ("shares", "none")  # As the papers have it: a row divided by its sum, or the raw values.
 
 QUANTILES = 128
 VOCABULARY = 32  # The commonest categories of a column that get an input each.
@@ -47,7 +48,8 @@ class Scaler(nn.Module):
         scaler = cls(scaling, sample.shape[1], len(flags))
         scaler.flag_columns = torch.tensor([column for column, _ in flags], dtype=torch.int64)
         scaler.flag_values = torch.tensor([value for _, value in flags])
-        if not sample.numel():
+        if scaling in UNFITTED or not sample.numel():
+            scaler.scale[list(categorical)] = 0
             return scaler
 
         numbers = sample.where(sample.isfinite(), math.nan)
@@ -68,12 +70,18 @@ class Scaler(nn.Module):
         return scaler
 
     def forward(self, values: Tensor) -> Tensor:
-        numbers = torch.addcmul(self.shift, self._compress(values), self.scale)
-        numbers = numbers.nan_to_num_().clamp_(-LIMIT, LIMIT)
+        numbers = self._numbers(values)
         if not self.flags:
             return numbers
         flags = values.index_select(1, self.flag_columns).nan_to_num_(MISSING) == self.flag_values
         return torch.cat([numbers, flags], 1)
+
+    def _numbers(self, values: Tensor) -> Tensor:
+        if self.scaling in UNFITTED:
+            raw = (values * self.scale).nan_to_num_()
+            return nn.functional.normalize(raw, p=1) if self.scaling == "shares" else raw
+        numbers = torch.addcmul(self.shift, self._compress(values), self.scale)
+        return numbers.nan_to_num_().clamp_(-LIMIT, LIMIT)
 
     def _compress(self, values: Tensor) -> Tensor:
         """Tame the tails, keeping NaN."""

@@ -88,4 +88,8 @@ def _submit(
 
 def _score(source: StoreSource, model: Model, ids: Sequence[str]) -> Scores:
     nodes, found = source.locate(ids)
-    return Scores(found, score_nodes(model, source, nodes), source.generation.name)
+    probabilities = score_nodes(model, source, nodes)
+    if model.needs.snapshot:
+        covered = ~np.isnan(probabilities[:, 0])
+        found[found.copy()], probabilities = covered, probabilities[covered]
+    return Scores(found, probabilities, source.generation.name)

@@ -3,20 +3,21 @@
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from ringfence.errors import ConflictError, InputError, StoreError
+from ringfence.errors import ConflictError, InputError, MismatchError, NotPublishedError, StoreError
 from ringfence.graph.build import replacing
 from ringfence.graph.folder import MANIFEST, Graph
-from ringfence.graph.schema import ALWAYS
+from ringfence.graph.schema import ALWAYS, Needs
 from ringfence.graph.writes import Erasure, Write, check_fits
 from ringfence.settings import Settings
-from ringfence.store import journal, layout, loading
+from ringfence.store import journal, layout, loading, snapshots
 from ringfence.store.editor import Editor, remember_erased
 from ringfence.store.layout import Generation, State
 from ringfence.store.lease import Lease
@@ -47,10 +48,7 @@ def publish(
     if isinstance(retain, int) and graph.schema.kind != "transactions":
         raise InputError("--retain is for transactions; other graphs need their whole history to be scored.")
     store.backend.check(durable=False)
-    busy = ConflictError("Another publish is running on this store. Wait for it to end.")
-    with Lease(
-        store.backend, layout.PUBLISH_LEASE, seconds=_LEASE_SECONDS, patience=_LEASE_SECONDS + 1, busy=busy
-    ) as lease:
+    with _publish_lease(store) as lease:
         state = _update(store, lambda state: _start(state, _new_name(state)))
         previous = store.describe(state) if state.generation else None
         position = state.position if discard_writes else _position_of(graph, store, state, previous)
@@ -78,6 +76,30 @@ def publish(
             raise
         _tidy(store, generation)
     return generation
+
+
+@contextmanager
+def crowning(store: Store, needs: Needs) -> Iterator[None]:
+    """Wraps a change of champion. Raises `MismatchError` if a published graph cannot serve these needs.
+
+    A snapshot model's scores are computed first, and every publish computes them again until the next change.
+    """
+    snapshot = needs.snapshot
+    with _publish_lease(store) if snapshot else nullcontext() as lease:
+        with suppress(NotPublishedError):
+            generation = store.generation()
+            generation.select(needs)
+            if snapshot and lease:
+                snapshots.take(store.backend, generation, snapshot, erased_keys(store, generation), lease)
+        yield
+        store.backend.put({snapshots.CHAMPION: snapshot.encoded if snapshot else None})
+
+
+def _publish_lease(store: Store) -> Lease:
+    busy = ConflictError("Another publish is running on this store. Wait for it to end.")
+    return Lease(
+        store.backend, layout.PUBLISH_LEASE, seconds=_LEASE_SECONDS, patience=_LEASE_SECONDS + 1, busy=busy
+    )
 
 
 def erased_keys(store: Store, generation: Generation) -> list[int]:
@@ -184,7 +206,12 @@ class _Builder:
             backend.put(batch)
         carried = journal.decode_writes(graph.carried)
         try:
-            self._apply([*map(Erasure, erased_keys(self._store, generation)), *carried])
+            erased = erased_keys(self._store, generation)
+            self._apply([*map(Erasure, erased), *carried])
+            if champion := snapshots.champion(backend):
+                # As with any model, a graph that does not fit may be published, and the service then says so.
+                with suppress(MismatchError):
+                    snapshots.take(backend, generation, champion, erased, self._lease)
             # Writers wait only for the last stretch of the journal.
             for _ in range(_TRIES):
                 if self._catch_up(self._store.state()[1]) <= _WRITES_PER_BATCH:

@@ -13,7 +13,7 @@ from ringfence.graph.keys import node_keys
 from ringfence.graph.schema import Needs
 from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
 from ringfence.graph.timeline import Timeline
-from ringfence.store import layout
+from ringfence.store import layout, snapshots
 from ringfence.store.pages import KNOWN_FRAUDS, ListFormat, history_format
 from ringfence.store.records import PRESENT, id_of, id_suffix
 from ringfence.store.timelines import Query, read_timeline
@@ -92,7 +92,13 @@ class StoreSource:
             hops=tuple(hops),
             context=torch.from_numpy(context),
             legitimate_after=schema.legitimate_after,
+            snapshot=needs.snapshot
+            and torch.from_numpy(snapshots.read(self._view, needs.snapshot, levels[0].nodes.numpy())),
         )
+
+    def snapshot_age(self, needs: Needs) -> float | None:
+        """Seconds since the graph that a snapshot model's scores come from was imported or exported."""
+        return needs.snapshot and snapshots.age(self._view, needs.snapshot)
 
     def transactions(
         self, links: NDArray[Any], probes: NDArray[np.int64], k: int

@@ -70,6 +70,8 @@ class Store:
     def check(self, needs: Needs) -> None:
         """Raise `MismatchError` unless the published graph can serve a model with these needs."""
         self.generation().select(needs)
+        if needs.snapshot:
+            self.read(lambda source: source.snapshot_age(needs))
 
     def read(self, job: Callable[["StoreSource"], T]) -> T:
         """Call `job` with a source for one generation. It is called again if a commit got in its way."""
