@@ -23,6 +23,7 @@ from ringfence.graph.writes import (
     value_rank,
 )
 from ringfence.store import layout
+from ringfence.store.outcomes import Outcomes
 from ringfence.store.pages import KEYS, PagedList, history_format, prefetch_paths
 from ringfence.store.records import PRESENT, TOMBSTONE, Record, id_suffix
 from ringfence.store.structure import Edit, Structure
@@ -38,7 +39,7 @@ class Editor:
     def __init__(self, draft: Draft, clock: int) -> None:
         self.draft, self.schema, self.clock = draft, draft.generation.schema, clock
         self.journal: list[Write] = []
-        self._structure = Structure(draft)
+        self._structure, self._outcomes = Structure(draft), Outcomes(draft)
         self._columns = {column.name: number for number, column in enumerate(self.schema.columns)}
 
     def prefetch(self, writes: Sequence[Write]) -> None:
@@ -50,6 +51,7 @@ class Editor:
                 *(key(layout.NODE, node_key(node_id)) for write in writes for node_id in ids_of(write)),
                 *(key(layout.VALUE_TIMES, node_key(w.id)) for w in writes if isinstance(w, NodeWrite)),
                 *(paged.key for paged, _ in edits),
+                *self._outcomes.keys(w.time for w in writes if isinstance(w, TransactionWrite)),
             ]
         )
         prefetch_paths(self.draft, edits)
@@ -101,6 +103,7 @@ class Editor:
     def flush(self) -> None:
         """Make everything applied so far visible in the draft."""
         self._structure.flush()
+        self._outcomes.flush()
 
     def decision(self, node_id: str) -> Decision | None:
         record = self._structure.record(node_key(node_id))
@@ -183,6 +186,8 @@ class Editor:
             linked = self.schema.kind == "transactions" and fields["status"] == PRESENT
             for paged, entry in self._structure.fraud_edits(node_key(write.id), record) if linked else ():
                 paged.remove(entry)
+            if linked:
+                self._outcomes.relabel(fields, new["label"])
             for name, value in new.items():
                 fields[name] = value
             for paged, entry in self._structure.fraud_edits(node_key(write.id), record) if linked else ():
@@ -204,6 +209,7 @@ class Editor:
             self.clock = max(self.clock, write.time)
         if write.decision and not record.fields["decision"]["version"]:
             record.fields["decision"] = write.decision.as_fields()
+            self._outcomes.add(record.fields)
         return True
 
     def _fill(self, record: Record, write: TransactionWrite) -> None:
@@ -225,6 +231,8 @@ class Editor:
         record = self._structure.record(key)
         if record and record.fields["status"] == PRESENT:
             self._structure.disconnect(key, record)
+            if self.schema.kind == "transactions":
+                self._outcomes.remove(record.fields)
         self._structure.open.pop(key, None)
         self.draft[self.draft.generation.key(layout.NODE, key)] = TOMBSTONE
         if self.draft[times := self.draft.generation.key(layout.VALUE_TIMES, key)]:

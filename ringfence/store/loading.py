@@ -12,6 +12,7 @@ from ringfence.graph.timeline import Timeline, latest
 from ringfence.progress import progress
 from ringfence.store import layout
 from ringfence.store.layout import Generation
+from ringfence.store.outcomes import initial_outcomes
 from ringfence.store.pages import KEYS, KNOWN_FRAUDS, ListFormat, history_format, write_list
 from ringfence.store.records import HEAD, PRESENT, id_suffix
 
@@ -24,7 +25,7 @@ def batches(graph: Graph, generation: Generation) -> Iterator[Batch]:
     step = max(_BATCH_BYTES // (generation.records.dtype.itemsize + 128), 1)
     for at in progress(range(0, len(rows), step), "Publishing nodes"):
         yield _records(graph, generation, rows[at : at + step])
-    batch: Batch = {}
+    batch: Batch = initial_outcomes(graph, generation, rows)
     size = 0
     for form, key, entries in progress(_lists(graph, generation), "Publishing lists"):
         write_list(batch, form, key, entries)
