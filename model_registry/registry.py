@@ -9,20 +9,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunData
 from mlflow.entities.model_registry import RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from model_registry.connection import Connection
 from model_registry.pyfunc import MODEL_FILES, save_pyfunc
-from ringfence.errors import NotPublishedError, RegistryError
+from ringfence.errors import MismatchError, NotPublishedError, RegistryError
 from ringfence.models.model import Model
 from ringfence.settings import Settings
+from ringfence.store.publish import crowning
 from ringfence.store.store import Store
 
 NAME = "ringfence"  # Of the experiment and of the registered model.
-CHAMPION = "champion"
+CHAMPION, CHALLENGER = "champion", "challenger"
+GATE = "gate"  # A version's tag: its latest verdict.
 _PYFUNC = "model"  # The pyfunc's path among a run's artifacts.
 _HISTORY = "ringfence.champions"  # A tag: the versions that `rollback` steps back through, oldest first.
 _HISTORY_LENGTH = 100
@@ -39,6 +40,7 @@ class Version:
     kind: str
     created: datetime
     aliases: tuple[str, ...]
+    gate: str  # Its latest verdict, if it has had one.
     params: dict[str, str]
     metrics: dict[str, float]
 
@@ -66,7 +68,7 @@ class Registry:
         settings = [Param(name, str(value)) for name, value in (params or {}).items()]
         with TemporaryDirectory() as scratch, self._mlflow.client() as client:
             pyfunc = save_pyfunc(model, Path(scratch))
-            run = client.create_run(self._experiment(client)).info
+            run = client.create_run(experiment_id(self._mlflow, NAME)).info
             client.log_batch(run.run_id, points, settings)
             files = self._mlflow.artifacts(run.run_id)
             files.log_artifacts(str(pyfunc), _PYFUNC)
@@ -89,6 +91,7 @@ class Registry:
                 kind=entry.tags.get("kind", ""),
                 created=datetime.fromtimestamp(entry.creation_timestamp / 1000, UTC),
                 aliases=tuple(name for name, number in aliases.items() if number == int(entry.version)),
+                gate=entry.tags.get(GATE, "") + ", forced" * (entry.tags.get(f"{GATE}.forced") == "true"),
                 params=run.params,
                 metrics=run.metrics,
             )
@@ -119,8 +122,11 @@ class Registry:
                 raise RegistryError(f"Version {version} does not load: {error}") from error
 
     def promote(self, version: int | None = None) -> int:
-        """Make a version, by default the newest, the champion, if it loads and fits the published graph."""
-        version = self._newest() if version is None else version
+        """Make a version, by default the newest, the champion, if it loads and fits the published graph.
+
+        It is not compared with the champion: `model_registry.promotion.promote` does that first.
+        """
+        version = self.newest() if version is None else version
         history = self._history()
         return self._crown(history if history[-1:] == [version] else [*history, version])
 
@@ -131,11 +137,40 @@ class Registry:
             raise RegistryError("There is no earlier champion to go back to.")
         return self._crown(history[:-1])
 
+    def shadow(self, version: int | None = None) -> int:
+        """Make a version, by default the newest, the challenger, with the same checks."""
+        version, model = self.load(self.newest() if version is None else version)
+        if model.needs.snapshot:
+            raise MismatchError(
+                f"Version {version} scores snapshots, and not live traffic, so it cannot shadow."
+            )
+        self.check_fits(model)
+        with self._mlflow.client() as client:
+            client.set_registered_model_alias(NAME, CHALLENGER, str(version))
+        return version
+
+    def stop_shadowing(self) -> None:
+        if CHALLENGER in self.aliases():
+            with self._mlflow.client() as client:
+                client.delete_registered_model_alias(NAME, CHALLENGER)
+
+    def check_fits(self, model: Model) -> None:
+        """Raise `MismatchError` if a graph is published that cannot serve the model."""
+        with Store(self._settings.store_url) as store, suppress(NotPublishedError):
+            store.generation().select(model.needs)
+
+    def tag(self, version: int, tags: Mapping[str, str]) -> None:
+        with self._mlflow.client() as client:
+            for name, text in tags.items():
+                client.set_model_version_tag(NAME, str(version), name, text)
+
     def _crown(self, history: list[int]) -> int:
         version, model = self.load(history[-1])
-        with Store(self._settings.store_url) as store, suppress(NotPublishedError):
-            store.check(model.needs)
-        with self._mlflow.client() as client:
+        with (
+            Store(self._settings.store_url) as store,
+            crowning(store, model.needs),
+            self._mlflow.client() as client,
+        ):
             client.set_registered_model_alias(NAME, CHAMPION, str(version))
             client.set_registered_model_tag(NAME, _HISTORY, " ".join(map(str, history[-_HISTORY_LENGTH:])))
         return version
@@ -154,7 +189,7 @@ class Registry:
             raise RegistryError("No model is the champion. Run `ringfence train`, then `ringfence promote`.")
         return version
 
-    def _newest(self) -> int:
+    def newest(self) -> int:
         with self._mlflow.client() as client:
             newest = client.search_model_versions(f"name='{NAME}'", 1, ["version_number DESC"])
         if not newest:
@@ -165,12 +200,15 @@ class Registry:
         with self._mlflow.client() as client:
             return _unless(_MISSING, lambda: client.get_registered_model(NAME))
 
-    def _experiment(self, client: MlflowClient) -> str:
-        _unless(_PRESENT, lambda: client.create_experiment(NAME, self._mlflow.artifact_root))
-        experiment = client.get_experiment_by_name(NAME)
-        if experiment is None:
-            raise RegistryError(f"MLflow neither creates nor shows the experiment {NAME!r}.")
-        return str(experiment.experiment_id)
+
+def experiment_id(mlflow: Connection, name: str) -> str:
+    """Of the experiment with this name, which is created if it is new."""
+    with mlflow.client() as client:
+        _unless(_PRESENT, lambda: client.create_experiment(name, mlflow.artifact_root))
+        experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        raise RegistryError(f"MLflow neither creates nor shows the experiment {name!r}.")
+    return str(experiment.experiment_id)
 
 
 def _unless(code: str, call: Callable[[], T]) -> T | None:

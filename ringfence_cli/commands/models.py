@@ -22,9 +22,12 @@ def command(
         print("No model is registered. Run `ringfence train` first.")
     else:
         names = sorted({name for version in versions for name in version.metrics if name.endswith(SHOWN)})
-        table = Table("version", "aliases", "model", "created (UTC)", *names, box=None, pad_edge=False)
+        table = Table(
+            "version", "aliases", "gate", "model", "created (UTC)", *names, box=None, pad_edge=False
+        )
         for version in versions:
             figures = [f"{version.metrics[name]:.3f}" if name in version.metrics else "" for name in names]
             created = f"{version.created:%Y-%m-%d %H:%M}"
-            table.add_row(str(version.number), ", ".join(version.aliases), version.kind, created, *figures)
+            aliases = ", ".join(version.aliases)
+            table.add_row(str(version.number), aliases, version.gate, version.kind, created, *figures)
         Console(markup=False, emoji=False, width=200).print(table)

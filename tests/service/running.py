@@ -7,6 +7,7 @@ import sys
 from functools import cached_property
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 from model_registry.registry import Registry
 from ringfence.graph.build import write_graph
@@ -21,13 +22,22 @@ from training.config import TrainConfig
 from training.fitting import fit
 
 
-def quick_model(graph, seed=0):
-    return fit(graph, TrainConfig(model="forest", seed=seed, forest={"trees": 5, "rounds": 5})).model
+def quick_model(graph, seed=0, split=None):
+    return fit(
+        graph, TrainConfig(model="forest", seed=seed, forest={"trees": 5, "rounds": 5}), split=split
+    ).model
 
 
 def offline_scores(model, graph, ids):
     source = FolderSource(graph)
     return headline(score_nodes(model, source, source.locate(ids)[0])).tolist()
+
+
+def read_metrics(deployment, key="unused"):
+    """Each series, by its name and then its labels' values in order."""
+    text = httpx.get(f"{deployment.url}/metrics", headers={"Authorization": f"Bearer {key}"}, timeout=60).text
+    families = text_string_to_metric_families(text)
+    return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
 
 
 class Deployment:
