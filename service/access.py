@@ -6,22 +6,14 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import Literal
 
-from pydantic import Field
 from starlette.exceptions import HTTPException
 
 from ringfence.errors import InputError
-from ringfence.settings import Settings
 
 Right = Literal["read", "write"]
 
 _ENTRY = re.compile(r"(?:(read|write):)?([!-9;-~]+)")  # Printable ASCII but for the colon.
 _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d+){3}|\[::1])(:\d+)?", re.IGNORECASE)
-
-
-class ServiceSettings(Settings):
-    """Adds `RINGFENCE_API_KEYS`: `read:KEY`, `write:KEY` or, for both rights, `KEY`, with commas between."""
-
-    api_keys: str | None = Field(default=None, repr=False)
 
 
 class Access:

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 from typing import Any
 
@@ -10,14 +10,17 @@ import torch
 from fastapi import FastAPI
 from starlette import routing
 from starlette.convertors import PathConvertor, register_url_convertor
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from service.access import Access, ServiceSettings
+from service.access import Access
+from service.audit import Audit, Audited
 from service.bodies import BodyReader
 from service.endpoint import Endpoint, Route
 from service.handlers import Handlers
+from service.messages import Scores
 from service.metrics import Metrics
 from service.openapi import describe
+from service.settings import ServiceSettings
 
 
 class _AnyText(PathConvertor):
@@ -40,6 +43,7 @@ class Service(FastAPI):
         )
         access, bodies, metrics = Access(settings.api_keys), BodyReader(), Metrics()
         self.handlers = handlers = Handlers(settings, metrics)
+        self.audit = Audit(settings.audit, metrics.audit_dropped.inc) if settings.audit else None
         routes = [
             Route("POST", "/score", handlers.score, "read"),
             Route("POST", "/transactions", handlers.transactions, "write", (409,)),
@@ -48,14 +52,17 @@ class Service(FastAPI):
             Route("POST", "/labels", handlers.labels, "write"),
             Route("DELETE", "/nodes/{id}", handlers.erase, "write", (503,)),
             Route("GET", "/model", handlers.model, "read", (503,)),
+            Route("GET", "/drift", handlers.drift, "read", (503,)),
             Route("GET", "/metrics", handlers.metrics, "read"),
             Route("GET", "/healthz", handlers.healthz, None),
             Route("GET", "/readyz", handlers.readyz, None, (503,)),
         ]
         self._description = describe(routes, keyed=access.keyed)
-        self._posts: dict[str, Endpoint] = {}
+        self._posts: dict[str, ASGIApp] = {}
         for route in routes:
-            endpoint = Endpoint(route, access, bodies, metrics)
+            endpoint: ASGIApp = Endpoint(route, access, bodies, metrics)
+            if self.audit and route.types["return"] is Scores:
+                endpoint = Audited(endpoint, self.audit)
             path = route.path.replace("{id}", "{id:text}")
             self.routes.append(routing.Route(path, endpoint, methods=[route.method]))
             if route.method == "POST":
@@ -74,7 +81,7 @@ class Service(FastAPI):
 async def _lifespan(app: Service) -> AsyncIterator[None]:
     # Batches are too small to share between threads; more cores are for more workers.
     torch.set_num_threads(1)
-    with app.handlers.running():
+    with app.audit.running() if app.audit else nullcontext(), app.handlers.running():
         # torch and MLflow leave a million objects that every full collection would walk, for 100 ms.
         gc.freeze()
         # Requests free their objects by reference count, so frequent collections find nothing.

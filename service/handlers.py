@@ -1,22 +1,24 @@
 """What each route does. A handler's docstring is its entry in the OpenAPI schema."""
 
+import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from time import time_ns
 from typing import Any, TypeVar
 
 from msgspec import to_builtins
 
 from model_registry.registry import Registry
-from ringfence.errors import InputError
+from ringfence.errors import InputError, NotPublishedError, RingfenceError
 from ringfence.graph.keys import node_key
 from ringfence.graph.writes import Erasure
-from ringfence.settings import Settings
 from ringfence.store.store import Store
 from ringfence.tables.cells import CellError, as_id
 from service.batching import Batcher, Limits
-from service.champion import Champion
+from service.champion import Challenger, Champion
+from service.gauges import render
 from service.messages import (
+    Drift,
     EdgesRequest,
     LabelsRequest,
     ModelInfo,
@@ -28,7 +30,10 @@ from service.messages import (
     Written,
 )
 from service.metrics import Metrics
+from service.monitor import Monitor
 from service.reading import Reader
+from service.reports import Report, Reporter
+from service.settings import ServiceSettings
 from service.writing import Change, Writer
 
 T = TypeVar("T")
@@ -44,10 +49,11 @@ WRITE = Limits(batch=1_000, waiting=50_000)
 REHEARSE = Limits(batch=32, waiting=2_000)
 REHEARSE_BULK = Limits(batch=1, waiting=20_000)
 PROBE = Limits(batch=1_000, waiting=1_000)
+REPORT_SECONDS = 4  # Less than a scrape's timeout, so that a silent store costs only its own gauges.
 
 
 class Handlers:
-    def __init__(self, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, settings: ServiceSettings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
 
     @contextmanager
@@ -62,20 +68,26 @@ class Handlers:
                     closing(Batcher(name, self._metrics.count_batches(name, run), limits))
                 )
 
-            metrics = self._metrics
-            self._store = store = stack.enter_context(Store(self._settings.store_url))
-            self._champion = champion = Champion(Registry(self._settings), store, metrics)
-            stack.callback(champion.close)
-            read, rehearse = Reader(store, champion, metrics), Writer(store, champion, metrics, commit=False)
-            explain = Reader(store, champion, metrics, explain=True)
+            settings, metrics, registry = self._settings, self._metrics, Registry(self._settings)
+            self._store = store = stack.enter_context(Store(settings.store_url))
+            self._champion = champion = Champion(registry, store, metrics)
+            challenger = Challenger(registry, store, metrics)
+            champion.refresh()
+            for follower in (champion, challenger):
+                stack.enter_context(closing(follower)).start()
+            monitor = Monitor(settings, store, champion, challenger, metrics)
+            stack.enter_context(monitor.running())
+            read, rehearse = Reader(store, champion, monitor), Writer(store, champion, monitor, commit=False)
+            explain = Reader(store, champion, monitor, explain=True)
             self._score = lane("score", read, SCORE)
             self._score_bulk = lane("score_bulk", read, SCORE_BULK)
             self._explain = lane("explain", explain, EXPLAIN)
             self._explain_bulk = lane("explain_bulk", explain, EXPLAIN_BULK)
-            self._write: Batcher[Change, Any] = lane("write", Writer(store, champion, metrics), WRITE)
+            self._write: Batcher[Change, Any] = lane("write", Writer(store, champion, monitor), WRITE)
             self._rehearse: Batcher[Change, Any] = lane("rehearse", rehearse, REHEARSE)
             self._rehearse_bulk: Batcher[Change, Any] = lane("rehearse_bulk", rehearse, REHEARSE_BULK)
             self._probe: Batcher[None, ModelInfo] = lane("probe", self._describe, PROBE)
+            self._report: Batcher[None, Report] = lane("report", Reporter(settings, store, champion), PROBE)
             yield
 
     async def score(self, request: ScoreRequest) -> Scores:
@@ -134,9 +146,22 @@ class Handlers:
         """Describe the model that is serving, and the published graph."""
         return await self._probe.submit(None)
 
+    async def drift(self) -> Drift:
+        """Compare recent traffic with the model's reference, and its decisions with their labels.
+
+        The figures cover all replicas, and are a few seconds behind.
+        """
+        self._champion.get()
+        if (drift := (await self._report.submit(None)).drift) is None:
+            raise NotPublishedError("The store holds no graph. Run `ringfence publish GRAPH`.")
+        return drift
+
     async def metrics(self) -> bytes:
-        """Prometheus metrics, summed over the workers."""
-        return self._metrics.render()
+        """Prometheus metrics: counts summed over the workers, and gauges that all replicas share."""
+        report = None
+        with suppress(RingfenceError, TimeoutError):
+            report = await asyncio.wait_for(self._report.submit(None), REPORT_SECONDS)
+        return self._metrics.render() + render(report)
 
     async def healthz(self) -> Status:
         """Answer as long as the process does, whatever the state of the store and of MLflow."""
@@ -154,7 +179,7 @@ class Handlers:
     def _describe(self, askers: list[None]) -> list[ModelInfo]:
         version, model = self._champion.get()
         generation = self._store.generation()
-        generation.select(model.needs)
+        self._store.check(model.needs)
         info = ModelInfo(
             model_version=str(version),
             kind=model.kind,

@@ -96,11 +96,16 @@ class Score(Struct, frozen=True, omit_defaults=True, gc=False):
     ] = None
 
 
-class Scores(Struct, frozen=True):
+class Scores(Struct, frozen=True, omit_defaults=True):
     """One entry for each id or transaction, in order."""
 
     model_version: str
     scores: list[Score]
+    graph_id: Annotated[str, Meta(description="The published graph, on which live writes are laid.")]
+    snapshot_age: Annotated[
+        float | None,
+        Meta(description="Of a snapshot model: how many seconds old the graph that it scored is."),
+    ] = None
 
 
 class Written(Struct, frozen=True):
@@ -122,6 +127,43 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     graph_kind: str
     graph_id: str
     generation: str
+
+
+class Signal(Struct, frozen=True):
+    """The score or a feature, and its population stability index against the model's reference."""
+
+    name: str
+    status: Literal["stable", "drifted", "not enough data"]
+    psi: float | None
+
+
+class DriftWindow(Struct, frozen=True, kw_only=True):
+    """The serving version's recent traffic on all replicas. A rate is null until there are 100 scores."""
+
+    window: str
+    scores: int
+    samples: int
+    alert_rate: float | None
+    reference_alert_rate: float | None
+    unknown_rate: float | None
+    score: Signal
+    features: Annotated[list[Signal], Meta(description="Those that moved most come first.")]
+
+
+class Quality(Struct, frozen=True, kw_only=True):
+    """How the decisions of the last `days` turned out, as far as their labels are known."""
+
+    days: int
+    precision: float | None
+    recall: float | None
+    outcomes: dict[Literal["caught", "false_alarm", "missed", "cleared"], int]
+
+
+class Drift(Struct, frozen=True, kw_only=True):
+    model_version: str
+    windows: list[DriftWindow]
+    quality: list[Quality]
+    newest_write_age_seconds: float | None
 
 
 class Status(Struct, frozen=True):

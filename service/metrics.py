@@ -7,13 +7,20 @@ from typing import TypeVar
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from service.messages import Scores
+from service.messages import Score, Scores
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_OUTCOMES = {True: "flagged", False: "clear", None: "unknown"}
+_OUTCOMES = ("flagged", "clear", "unknown")
+_SCORES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 1)
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+
+def count_outcomes(entries: Iterable[Score]) -> list[int]:
+    """How many are flagged, clear and unknown."""
+    flags = [None if entry.error else bool(entry.flagged) for entry in entries]
+    return [flags.count(flag) for flag in (True, False, None)]
 
 
 class Metrics:
@@ -38,7 +45,7 @@ class Metrics:
         scores = Counter(
             "ringfence_scores", "Scores given: flagged, clear or unknown.", ["outcome"], registry=registry
         )
-        self._scores = {flag: scores.labels(outcome) for flag, outcome in _OUTCOMES.items()}
+        self._scores = list(map(scores.labels, _OUTCOMES))
         self.writes = Counter("ringfence_writes", "Rows committed to the store.", registry=registry)
         # The most recent value wins, so that a dead worker's last one does not linger.
         self.version = Gauge(
@@ -53,11 +60,36 @@ class Metrics:
             multiprocess_mode="mostrecent",
             registry=registry,
         )
+        self.challenger = Gauge(
+            "ringfence_challenger_version",
+            "The version that is scoring in the shadow, or 0.",
+            multiprocess_mode="mostrecent",
+            registry=registry,
+        )
+        shadow = Histogram(
+            "ringfence_shadow_score",
+            "Each model's scores of the traffic that the challenger was given.",
+            ["model"],
+            buckets=_SCORES,
+            registry=registry,
+        )
+        self._shadow = shadow.labels("champion"), shadow.labels("challenger")
+        self._disagreements = Counter(
+            "ringfence_shadow_disagreements", "Of those, where the flag or class differs.", registry=registry
+        )
+        self.audit_dropped = Counter(
+            "ringfence_audit_dropped", "Audit records that could not be written.", registry=registry
+        )
+
+    def count_shadow(self, champion: float, challenger: float, *, agrees: bool) -> None:
+        for histogram, score in zip(self._shadow, (champion, challenger), strict=True):
+            histogram.observe(score)
+        self._disagreements.inc(not agrees)
 
     def count_scores(self, replies: Iterable[Scores]) -> None:
-        flags = [None if each.error else bool(each.flagged) for reply in replies for each in reply.scores]
-        for flag, counter in self._scores.items():
-            if count := flags.count(flag):
+        counts = count_outcomes([entry for reply in replies for entry in reply.scores])
+        for counter, count in zip(self._scores, counts, strict=True):
+            if count:
                 counter.inc(count)
 
     def count_batches(self, lane: str, run: Callable[[list[T]], R]) -> Callable[[list[T]], R]:

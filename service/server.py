@@ -10,11 +10,13 @@ from tempfile import TemporaryDirectory
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.config import LOGGING_CONFIG
 from uvicorn.supervisors import Multiprocess
 
 from ringfence.errors import InputError
-from service.access import Access, ServiceSettings
+from ringfence.logs import configure_logging
+from service.access import Access
+from service.audit import open_audit
+from service.settings import ServiceSettings
 
 SHUTDOWN_SECONDS = 20  # For the requests in flight.
 KEEP_ALIVE_SECONDS = (
@@ -43,14 +45,16 @@ def url_of(listener: socket.socket) -> str:
 
 def serve(listener: socket.socket, settings: ServiceSettings, workers: int = 1) -> None:
     """Answer requests until SIGINT or SIGTERM. With several workers, one that dies is replaced."""
-    own_log = {"service": {"handlers": ["default"], "level": "INFO", "propagate": False}}
+    configure_logging()
+    if settings.audit:
+        open_audit(settings.audit).close()
     config = uvicorn.Config(
         partial(_create, settings),
         factory=True,
         workers=workers,
         lifespan="on",
         ws="none",
-        log_config=LOGGING_CONFIG | {"loggers": LOGGING_CONFIG["loggers"] | own_log},
+        log_config=None,
         log_level="warning",
         access_log=False,
         proxy_headers=False,
@@ -74,4 +78,5 @@ def _create(settings: ServiceSettings) -> ASGIApp:
     # Imported here, so that a process that only watches over workers holds neither torch nor MLflow.
     from service.app import Service
 
+    configure_logging()
     return Service(settings)

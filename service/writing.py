@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from ringfence.errors import RingfenceError
 from ringfence.graph.writes import Decision, Write
-from ringfence.scoring.live import Verdicts, submit
+from ringfence.scoring.live import submit
+from ringfence.store.layout import Generation
 from ringfence.store.store import Store
 from ringfence.tables.rows import RowReader
 from service.champion import Champion
 from service.messages import Score, Scores, Written
-from service.metrics import Metrics
+from service.monitor import Monitor
 
-GONE = "This id was erased, or is older than the store retains."
+GONE = "This id was erased, is older than the store retains, or is newer than the model's snapshot."
 
 
 class Change(NamedTuple):
@@ -25,13 +26,14 @@ class Change(NamedTuple):
 class Writer:
     """For one thread. Without `commit`, it scores and stores nothing."""
 
-    def __init__(self, store: Store, champion: Champion, metrics: Metrics, *, commit: bool = True) -> None:
-        self._store, self._champion, self._metrics, self._commit = store, champion, metrics, commit
+    def __init__(self, store: Store, champion: Champion, monitor: Monitor, *, commit: bool = True) -> None:
+        self._store, self._champion, self._monitor, self._commit = store, champion, monitor, commit
         self._readers: dict[str, RowReader] = {}
 
     def __call__(self, changes: Sequence[Change]) -> list[Scores | Written | RingfenceError]:
         version, model = self._champion.get() if any(change.scored for change in changes) else (0, None)
-        reader = self._reader()
+        generation = self._store.generation()
+        reader = self._reader(generation)
         outcomes: dict[int, Scores | Written | RingfenceError] = {}
         accepted: dict[int, Sequence[Write]] = {}
         for place, change in enumerate(changes):
@@ -43,26 +45,29 @@ class Writer:
         results = (
             submit(self._store, model, version, [*accepted.values()], write=self._commit) if accepted else []
         )
-        written = 0
+        written, replies, age = [], [], None
+        if model and model.needs.snapshot:
+            age = self._store.read(lambda source: source.snapshot_age(model.needs))
         for (place, writes), result in zip(accepted.items(), results, strict=True):
             if isinstance(result, RingfenceError):
                 outcomes[place] = result
+                continue
+            written.append(writes)
+            if changes[place].scored:
+                entries = [_score(node, decision, version) for node, decision in result]
+                outcomes[place] = reply = Scores(str(version), entries, generation.graph_id, age)
+                replies.append(reply)
             else:
-                outcomes[place] = _scores(result, version) if changes[place].scored else Written(len(writes))
-                written += len(writes)
-        self._metrics.writes.inc(written if self._commit else 0)
-        self._metrics.count_scores([reply for reply in outcomes.values() if isinstance(reply, Scores)])
+                outcomes[place] = Written(len(writes))
+        self._monitor.scored(replies, "written" if self._commit else "rehearsed")
+        if self._commit:
+            self._monitor.committed(written)
         return [outcomes[place] for place in range(len(changes))]
 
-    def _reader(self) -> RowReader:
-        generation = self._store.generation()
+    def _reader(self, generation: Generation) -> RowReader:
         if generation.name not in self._readers:
             self._readers = {generation.name: RowReader(generation.schema)}
         return self._readers[generation.name]
-
-
-def _scores(verdicts: Verdicts, version: int) -> Scores:
-    return Scores(str(version), [_score(node, decision, version) for node, decision in verdicts])
 
 
 def _score(node: str, decision: Decision | None, version: int) -> Score:

@@ -12,8 +12,8 @@ def command(
     from tempfile import TemporaryDirectory
 
     from ringfence_cli.demo import prepare
-    from service.access import ServiceSettings
     from service.server import listen, serve, url_of
+    from service.settings import ServiceSettings
 
     with TemporaryDirectory(prefix="ringfence-demo-") as home:
         # Every setting is given, so that none comes from the environment and names a real store or registry.

@@ -9,8 +9,8 @@ def command(
     workers: Annotated[int, typer.Option(min=1, help="Processes; up to one for each core.")] = 1,
 ) -> None:
     """Serve the champion's scores from the published graph, and take live writes."""
-    from service.access import ServiceSettings
     from service.server import listen, serve, url_of
+    from service.settings import ServiceSettings
 
     settings = ServiceSettings()
     with listen(host, port, settings) as listener:

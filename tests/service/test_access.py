@@ -1,8 +1,9 @@
 import pytest
 
 from ringfence.errors import InputError
-from service.access import Access, ServiceSettings
+from service.access import Access
 from service.server import listen
+from service.settings import ServiceSettings
 
 NODE = b'{"nodes": [{"id": "planted"}]}'
 

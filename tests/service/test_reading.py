@@ -33,6 +33,7 @@ def test_any_ids_get_their_offline_scores_in_order(served, expected, ids):
 def test_a_reply_has_the_documented_fields(served, expected):
     assert served.http.post("/score", json={"node_ids": ["n1", "nobody"]}).json() == {
         "model_version": "1",
+        "graph_id": served.graph.id,
         "scores": [
             {
                 "node_id": "n1",

@@ -4,14 +4,12 @@ import os
 import signal
 import subprocess
 
-import httpx
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from service.client import Client, Node, ServiceError
 from tests.graphs import plain_graph
 from tests.servers import wait_until
-from tests.service.running import Deployment
+from tests.service.running import Deployment, read_metrics
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +29,6 @@ def status_of(call, *arguments):
     except ServiceError as error:
         return error.status
     return 200
-
-
-def samples(fleet):
-    text = httpx.get(f"{fleet.url}/metrics", headers={"Authorization": "Bearer reader"}).text
-    families = text_string_to_metric_families(text)
-    return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
 
 
 @pytest.mark.parametrize(
@@ -61,7 +53,7 @@ def test_metrics_keep_their_totals_when_every_worker_is_killed_and_replaced(flee
                 client.score(["nobody", "no one"])
 
     requests = "ringfence_request_seconds_count", "/score", "200"
-    before = samples(fleet)
+    before = read_metrics(fleet, "reader")
     score_on_new_connections()
     children = subprocess.check_output(["pgrep", "-P", str(fleet.process.pid), "-f", "spawn_main"]).split()
     assert len(children) == 2
@@ -69,7 +61,7 @@ def test_metrics_keep_their_totals_when_every_worker_is_killed_and_replaced(flee
         os.kill(int(worker), signal.SIGKILL)
     wait_until(lambda: fleet.log.read_text().count("Serving version") == 4)
     score_on_new_connections()
-    for after in (samples(fleet) for _ in range(4)):
+    for after in (read_metrics(fleet, "reader") for _ in range(4)):
         assert after[requests] - before.get(requests, 0) == 20
         assert after["ringfence_scores_total", "unknown"] == 40
         assert after[("ringfence_model_version",)] == 1
@@ -79,6 +71,6 @@ def test_no_request_adds_a_series_of_its_own(fleet):
     for name in ("private-one", "private-two"):
         fleet.http.get(f"/{name}")
         fleet.http.delete(f"/nodes/{name}")
-    series = samples(fleet)
+    series = read_metrics(fleet, "reader")
     assert series["ringfence_request_seconds_count", "/nodes/{id}", "401"] >= 2
     assert "private" not in str(series)
