@@ -22,6 +22,7 @@ LATEST = 2**62  # Later than every write.
 
 NO_LABEL = -1
 MAX_ID_BYTES = 512
+WHOLE = 2**31 - 1  # The fan-out that reads every neighbour. Only a graph folder serves it.
 
 GraphKind = Literal["graph", "transfers", "transactions"]
 ColumnKind = Literal["number", "boolean", "category", "date"]

@@ -17,9 +17,10 @@ from ringfence.graph.folder import Graph
 from ringfence.graph.history import Past, evidence_time, look_back
 from ringfence.graph.needs import Selection, Selections
 from ringfence.graph.ranks import ALONE, Columns
-from ringfence.graph.schema import ALWAYS, LATEST, NO_LABEL, Needs
+from ringfence.graph.schema import ALWAYS, LATEST, NO_LABEL, WHOLE, Needs
 from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
 from ringfence.graph.timeline import Timeline, latest, pick
+from ringfence.graph.whole import require_untimed, whole_neighbourhoods
 
 Rows = NDArray[np.int64]
 
@@ -70,6 +71,11 @@ class FolderSource:
     def sample(self, nodes: Tensor, needs: Needs, generator: Generator | None = None) -> Subgraph:
         """The subgraph, left at `home`."""
         selection, nodes = self._selections[needs], nodes.to(self.home)
+        if WHOLE in needs.fanouts:
+            require_untimed(self.schema, "A fan-out of all")
+            return whole_neighbourhoods(
+                [*map(arrays.as_tensor, self._resident)], nodes, len(needs.fanouts), selection
+            )
         if self.schema.kind == "transactions":
             return self._transactions(nodes.numpy(), needs, selection)
         if self._as_labelled:

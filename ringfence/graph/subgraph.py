@@ -30,6 +30,8 @@ class Hop:
 
     index: Tensor  # [n, relations, k] int64 rows of the next level; any valid row where masked out.
     mask: Tensor  # [n, relations, k] bool
+    # With the fan-out WHOLE nothing is padded: all three are [edges], and this is `row * relations + relation`.
+    lists: Tensor | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +60,8 @@ class Subgraph:
     def narrow(self, fanouts: Sequence[int]) -> Self:
         """What a model with fewer hops or smaller fan-outs would have been given."""
         hops = [
-            Hop(hop.index[..., :k], hop.mask[..., :k]) for k, hop in zip(fanouts, self.hops, strict=False)
+            Hop(hop.index[..., :k], hop.mask[..., :k], hop.lists)
+            for k, hop in zip(fanouts, self.hops, strict=False)
         ]
         return replace(self, levels=self.levels[: len(hops) + 1], hops=tuple(hops))
 

@@ -6,13 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from ringfence.errors import MismatchError
 from ringfence.graph.folder import Graph
 from ringfence.graph.needs import Selection
 from ringfence.graph.schema import Needs
+from ringfence.graph.whole import require_untimed
 
 
 @dataclass(frozen=True)
@@ -96,16 +95,12 @@ class WholeGraph:
         graph: Graph,
         needs: Needs,
         *,
-        without: Sequence[int] | NDArray[np.int64] = (),
+        without: Sequence[int] = (),
         device: torch.device | str = "cpu",
     ) -> Self:
         """The rows in `without` keep their places, and lose their edges. Raises `MismatchError`."""
         schema = graph.schema
-        if schema.timed or schema.kind == "transactions":
-            raise MismatchError(
-                "GRAND mixes each node with the whole graph, so on a graph with times it would read the "
-                "future. Use another model, or import the transfers without --time."
-            )
+        require_untimed(schema, "GRAND")
         selection = Selection.of(needs, schema)
         lists = np.repeat(np.arange(len(graph.offsets) - 1), np.diff(graph.offsets))
         src, relation = np.divmod(lists, len(schema.relations))

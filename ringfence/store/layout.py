@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ringfence.errors import MismatchError, StoreError
 from ringfence.graph.folder import JournalMark
 from ringfence.graph.needs import Selection, Selections
-from ringfence.graph.schema import ALWAYS, Needs, Schema
+from ringfence.graph.schema import ALWAYS, WHOLE, Needs, Schema
 from ringfence.store.records import HEAD, RecordFormat
 
 FORMAT = 1
@@ -91,8 +91,9 @@ class Generation:
         """Raises `MismatchError` unless this generation can serve a model with these needs."""
         selection = self._selections[needs]
         if self.schema.kind != "transactions" and max(needs.fanouts, default=0) > HEAD:
+            fanout = "all" if WHOLE in needs.fanouts else max(needs.fanouts)
             raise MismatchError(
-                f"The model has a fan-out of {max(needs.fanouts)}, and a store serves at most {HEAD}. "
+                f"The model has a fan-out of {fanout}, and a store serves at most {HEAD}. "
                 "Use it with `ringfence score`, or train with a smaller fan-out."
             )
         if self.retain is not None and len(needs.fanouts) > 1:
