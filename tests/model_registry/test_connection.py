@@ -1,50 +1,17 @@
-import os
-import signal
 import socket
-import subprocess
-import sys
 import traceback
-from contextlib import contextmanager, suppress
 
-import httpx
 import pytest
 
 from model_registry.registry import Registry
 from ringfence.errors import RegistryError
 from ringfence.settings import Settings
 from tests.graphs import plain_graph
-from tests.servers import free_port, wait_until
+from tests.model_registry.running import mlflow_server
+from tests.servers import free_port
 from tests.service.running import Deployment, offline_scores
 
 PASSWORD = "hunter%402"
-
-
-@contextmanager
-def mlflow_server(folder, port):
-    def answers():
-        with suppress(httpx.TransportError):
-            return httpx.get(f"http://127.0.0.1:{port}/health").is_success
-
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    command += ["--backend-store-uri", f"sqlite:///{folder / 'server.db'}"]
-    variables = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with subprocess.Popen(command, cwd=folder, env=variables, start_new_session=True) as server:
-        try:
-            wait_until(answers, 120)
-            yield
-        finally:
-            os.killpg(server.pid, signal.SIGKILL)
 
 
 @pytest.mark.parametrize("scheme", ["http", "postgresql", "mistyped"])
