@@ -13,6 +13,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -121,13 +122,40 @@ def serving(home: Path) -> Iterator[str]:
             yield url
 
 
-def report(load: str, plain: list[Figures], ours: list[Figures]) -> None:
-    """The median of the rounds."""
+def score_bodies(data: Path, ids: int) -> list[str]:
+    nodes = len(pl.read_parquet(data / "nodes.parquet", columns=["id"]))
+    drawn = np.random.default_rng(0).integers(nodes, size=(100_000 // ids, ids)).astype(str)
+    return [json.dumps({"node_ids": row}) for row in drawn.tolist()]
+
+
+def report(load: str, rounds: list[tuple[Figures, Figures]]) -> None:
+    """The median over rounds, each of which times the plain service and then ours."""
     cells = [load]
     for name, digits in (("rate", 0), ("median_ms", 2), ("p99_ms", 1)):
-        before, after = (median(figures[name] for figures in rounds) for rounds in (plain, ours))
-        cells.append(f"{before:,.{digits}f} → {after:,.{digits}f} ({after / before:.2f}x)")
+        plain, ours = (median(figures[name] for figures in side) for side in zip(*rounds, strict=True))
+        cells.append(f"{plain:,.{digits}f} → {ours:,.{digits}f} ({ours / plain:.2f}x)")
     print("|", " | ".join(cells), "|", flush=True)
+
+
+def time_scoring(plain: str, ours: str, data: Path, seconds: int, rounds: int) -> None:
+    for load, (ids, connections) in LOADS.items():
+        measure = partial(wrk, bodies=score_bodies(data, ids), connections=connections, seconds=seconds)
+        report(load, [(measure(f"{plain}/score"), measure(f"{ours}/score")) for _ in range(rounds)])
+
+
+def time_writing(plain: str, ours: str, data: Path, seconds: int, rounds: int, unsent: list[str]) -> None:
+    """The plain service takes no writes, so it only scores."""
+    bodies, timed = score_bodies(data, 1), []
+    for _ in range(rounds):
+        scoring, writing = (
+            wrk(f"{plain}/score", bodies, 64, seconds),
+            wrk(f"{ours}/transactions", unsent, 64, seconds),
+        )
+        timed.append((scoring, writing))
+        # A transaction that is sent again is only looked up, so each round goes on from the last.
+        if not (unsent := unsent[int(writing["requests"]) + 2 * 64 :]):
+            sys.exit("The transactions ran out. Use fewer --seconds or --rounds.")
+    report("1 new transaction, 64 connections", timed)
 
 
 def main(
@@ -139,45 +167,24 @@ def main(
     seconds: int = 3,
     rounds: Annotated[int, typer.Option(help="With 0, only train.")] = 3,
 ) -> None:
-    rng, nodes = np.random.default_rng(0), len(pl.read_parquet(data / "nodes.parquet", columns=["id"]))
-
-    def score_bodies(ids: int) -> list[str]:
-        drawn = rng.integers(nodes, size=(100_000 // ids, ids)).astype(str)
-        return [json.dumps({"node_ids": row}) for row in drawn.tolist()]
-
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
         (work := work or scratch).mkdir(parents=True, exist_ok=True)
-        home, new = (
-            prepare_handbook(handbook, work, model)
-            if handbook
-            else (prepare_graph(data, work, model, labels), [])
-        )
-        if not rounds:
-            return
-        redis = stack.enter_context(RedisServer(scratch))
-        peer = [sys.executable, "-m", "benchmarks.plain_service", str(data), redis.url]
-        plain, ours = stack.enter_context(running(peer, "/empty")), stack.enter_context(serving(home))
-
-        print("| Plain → Ringfence | Requests a second | Median, ms | p99, ms |\n| --- | --- | --- | --- |")
-        for load, (ids, connections) in (
-            {"1 new transaction, 64 connections": (1, 64)} if new else LOADS
-        ).items():
-            bodies, theirs, own = score_bodies(ids), [], []
-            for turn in range(rounds):
-                theirs.append(wrk(f"{plain}/score", bodies, connections, seconds))
-                own.append(
-                    wrk(
-                        f"{ours}/transactions" if new else f"{ours}/score",
-                        new or bodies,
-                        connections,
-                        seconds,
-                    )
-                )
-                if new:
-                    # A transaction that is sent again is only looked up, so each round goes on from the last.
-                    new = new[int(own[turn]["requests"]) + connections :] or sys.exit("Use fewer --seconds.")
-            report(load, theirs, own)
+        if handbook:
+            home, unsent = prepare_handbook(handbook, work, model)
+            measure = partial(time_writing, unsent=unsent)
+        else:
+            home, measure = prepare_graph(data, work, model, labels), partial(time_scoring)
+        if rounds:
+            redis = stack.enter_context(RedisServer(scratch))
+            peer = [sys.executable, "-m", "benchmarks.plain_service", str(data), redis.url]
+            plain, ours = stack.enter_context(running(peer, "/empty")), stack.enter_context(serving(home))
+            print(
+                "| Plain → Ringfence | Requests a second | Median, ms | p99, ms |",
+                "| --- " * 4 + "|",
+                sep="\n",
+            )
+            measure(plain, ours, data, seconds, rounds)
 
 
 if __name__ == "__main__":

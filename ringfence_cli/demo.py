@@ -6,28 +6,36 @@ import numpy as np
 
 from model_registry.registry import Registry
 from ringfence.graph.folder import Graph
+from ringfence.graph.schema import NO_LABEL
+from ringfence.graph.source import FolderSource
+from ringfence.scoring.scorer import headline, score_nodes
 from ringfence.settings import Settings
 from ringfence.store.publish import publish
 from ringfence.store.store import Store
 from ringfence.tables.importing import import_graph
 from ringfence.tables.synth import synthesize
+from training.config import TrainConfig
+from training.consisgad import ConsisGADConfig
 from training.run import train
 
 NODES, EDGES = 3_000, 20_000
+STEPS = 100  # Of each network; few, so that the first score comes soon.
 
 
 def prepare(settings: Settings, say: Callable[[str], object]) -> list[str]:
-    """Fill the home of `settings`, and return two ids worth scoring: a fraud's and a legitimate node's."""
+    """Fill the home of `settings`, and return two unlabelled nodes: a suspect and an ordinary one."""
     data, folder = settings.home / "data", settings.home / "graph"
     say(f"synth    {NODES:,} nodes and {EDGES:,} edges, with fraud rings")
     synthesize(data, nodes=NODES, edges=EDGES)
     say("import   the two tables as a graph")
     import_graph(data / "nodes.parquet", data / "edges.parquet", out=folder)
     graph, registry = Graph(folder), Registry(settings)
-    say("train    the default model")
-    run = train(graph, registry=registry)
+    say("train    networks and forests, and a blend of the best")
+    run = train(graph, TrainConfig(consisgad=ConsisGADConfig(steps=STEPS)), registry=registry)
     say("publish  the graph to an embedded store")
     with Store(settings.store_url) as store:
         publish(graph, store, home=settings.home)
     say(f"promote  version {registry.promote(run.version)}")
-    return [graph.ids[np.argmax(graph.labels == label)].as_py() for label in (1, 0)]
+    unlabelled = np.flatnonzero(graph.labels == NO_LABEL)
+    ranked = unlabelled[headline(score_nodes(run.model, FolderSource(graph), unlabelled)).argsort()]
+    return [graph.ids[row].as_py() for row in (ranked[-1], ranked[len(ranked) // 2])]

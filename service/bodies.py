@@ -55,7 +55,9 @@ def decode(body: bytes | bytearray, decoder: msgspec.json.Decoder[T]) -> T:
     except msgspec.ValidationError as error:
         raise HTTPException(422, str(error)) from None
     except msgspec.DecodeError as error:
-        raise HTTPException(400, f"{error}. JSON allows no NaN, Infinity or lone surrogate.") from None
+        raise HTTPException(
+            400, f"{error}. (NaN, Infinity and lone surrogates are not JSON either.)"
+        ) from None
     except UnicodeDecodeError:
         raise HTTPException(400, "The body is not valid UTF-8.") from None
 

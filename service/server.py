@@ -19,9 +19,7 @@ from service.audit import open_audit
 from service.settings import ServiceSettings
 
 SHUTDOWN_SECONDS = 20  # For the requests in flight.
-KEEP_ALIVE_SECONDS = (
-    75  # Longer than clients and load balancers keep a connection, so that they close it first.
-)
+KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers wait, so that they are the ones to close.
 WORKER_SILENCE_SECONDS = 30  # A worker that is importing torch on a busy machine can be silent for long.
 
 

@@ -16,10 +16,10 @@ def command(
     from service.settings import ServiceSettings
 
     with TemporaryDirectory(prefix="ringfence-demo-") as home:
-        # Every setting is given, so that none comes from the environment and names a real store or registry.
-        settings = ServiceSettings(home=Path(home), store=None, tracking_uri=None, api_keys=None)
+        # Given by name, so that the environment cannot point the demo at a real store, registry or log.
+        settings = ServiceSettings(home=Path(home), store=None, tracking_uri=None, api_keys=None, audit=None)
         with listen("127.0.0.1", port, settings) as listener:
             body, url = json.dumps({"node_ids": prepare(settings, typer.echo)}), url_of(listener)
-            typer.echo(f"serve    until Ctrl+C. Open {url}/docs, or score a fraud and a legitimate node:\n")
+            typer.echo(f"serve    until Ctrl+C. Open {url}/docs, or score a suspect and an ordinary node:\n")
             typer.echo(f"  curl {url}/score -H 'Content-Type: application/json' -d '{body}'\n")
             serve(listener, settings)
