@@ -1,7 +1,7 @@
 """Fit ConsisGAD to a graph: batches in, steps, validation, and the best network out."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ PATIENCE = 6  # Checks without a gain that end a run.
 # Unless they are set, the batch and then the steps grow with the labels, within these bounds.
 BATCHES, STEPS = (64, 256), (320, 800)
 BATCHES_AN_EPOCH, EPOCHS = 16, 16
+FEW_LABELS = 256  # Past this many, noise and weight decay ease off.
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Run:
         if len(np.unique(labels)) < 2:
             found = f"only class {schema.classes[labels[0]]!r}" if len(labels) else "no labels"
             raise InputError(f"The training nodes have {found}. Training needs labels of two classes.")
+        # Decay is a prior, so it falls as 1/n. Noise is a kernel's width, which falls as the fifth root.
+        scarcity = min(FEW_LABELS / len(labels), 1)
+        config = replace(
+            config, weight_decay=config.weight_decay * scarcity, noise=config.noise * scarcity**0.2
+        )
         self.source, self.config = source, config
         self.batch = config.labelled_batch or int(np.clip(len(labels) // BATCHES_AN_EPOCH, *BATCHES))
         self.steps = config.steps or int(np.clip(EPOCHS * len(labels) // self.batch, *STEPS))

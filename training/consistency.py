@@ -1,17 +1,40 @@
 """One step of ConsisGAD's training: Algorithm 1 of the paper, and its settings."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from ringfence.errors import InputError
 from ringfence.graph.subgraph import Subgraph
 from ringfence.models.augmenter import MaskAugmenter
 from ringfence.models.consisgad import ConsisGAD
 from ringfence.models.encoding import Scaling
+
+MOST_HOPS, MOST_NEIGHBOURS = 4, 32
+RANGES = {
+    "width": (2, 1024),
+    "dropout": (0, 0.95),
+    "noise": (0, 10),
+    "steps": (1, 10**7),
+    "labelled_batch": (1, 2**16),
+    "unlabelled_batch": (1, 2**16),
+    "balance": (0, 1),
+    "learning_rate": (1e-6, 1),
+    "weight_decay": (0, 10),
+    "averaging": (0, 0.9999),
+    "consistency_weight": (0, 100),
+    "normal_threshold": (0, 1),
+    "fraud_threshold": (0, 1),
+    "drop_ratio": (0, 0.95),
+    "temperature": (1e-6, 10),
+    "label_consistency_weight": (0, 100),
+    "augmenter_learning_rate": (1e-6, 1),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +53,7 @@ class ConsisGADConfig:
     unlabelled_batch: int = 128
     balance: float = 0.5
     learning_rate: float = 0.005
-    weight_decay: float = 0.01
+    weight_decay: float = 1.0
     averaging: float = 0.95
 
     consistency_weight: float = 2.0
@@ -40,6 +63,23 @@ class ConsisGADConfig:
     temperature: float = 0.1  # t
     label_consistency_weight: float = 1.0  # α
     augmenter_learning_rate: float = 0.005
+
+    def __post_init__(self) -> None:
+        if self.scaling not in get_args(Scaling):
+            raise InputError(f"consisgad.scaling must be one of {get_args(Scaling)}, not {self.scaling!r}.")
+        if not 1 <= len(self.fanouts) <= MOST_HOPS or not all(
+            1 <= k <= MOST_NEIGHBOURS for k in self.fanouts
+        ):
+            raise InputError(
+                f"consisgad.fanouts must be 1 to {MOST_HOPS} numbers from 1 to {MOST_NEIGHBOURS}, "
+                f"not {list(self.fanouts)}."
+            )
+        for name, (low, high) in RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                raise InputError(f"consisgad.{name} must be from {low} to {high}, not {value}.")
+        if self.width * self.drop_ratio < 0.5:
+            raise InputError(f"consisgad.drop_ratio {self.drop_ratio} masks nothing at width {self.width}.")
 
 
 class PseudoLabelled(NamedTuple):
@@ -66,20 +106,35 @@ class Trainer:
     """Trains a detector and its augmenter in turns.
 
     `average` follows the detector's weights. It gives the pseudo-labels, and is the model that is kept.
+    A step has fixed shapes and reads no tensor on the host.
     """
 
-    def __init__(self, detector: ConsisGAD, config: ConsisGADConfig, sampling_bias: Tensor) -> None:
+    def __init__(
+        self,
+        detector: ConsisGAD,
+        config: ConsisGADConfig,
+        sampling_bias: Tensor,
+        replicate: Callable[[nn.Module], nn.Module] = lambda module: module,
+    ) -> None:
+        """`replicate` wraps the two trained modules, as `DistributedDataParallel` does."""
         device = sampling_bias.device
-        self.config, self.sampling_bias, self.steps = config, sampling_bias, 0
+        self.config, self.sampling_bias = config, sampling_bias
+        self.steps = torch.zeros((), device=device)
         self.detector = detector.to(device).train()
         self.average = copy.deepcopy(detector).eval().requires_grad_(False)
         width = detector.predictor.in_features
         self.augmenter = MaskAugmenter(width, config.drop_ratio, config.temperature).to(device)
+        self.embed, self.mask = replicate(self.detector), replicate(self.augmenter)
+        gpu = device.type == "cuda"
         self.detector_optimizer = torch.optim.AdamW(
-            detector.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
+            detector.parameters(),
+            config.learning_rate,
+            weight_decay=config.weight_decay,
+            fused=True,
+            capturable=gpu,
         )
         self.augmenter_optimizer = torch.optim.Adam(
-            self.augmenter.parameters(), config.augmenter_learning_rate, fused=True
+            self.augmenter.parameters(), config.augmenter_learning_rate, fused=True, capturable=gpu
         )
         others = [config.fraud_threshold] * (len(sampling_bias) - 1)
         self.thresholds = torch.tensor([config.normal_threshold, *others], device=device)
@@ -95,13 +150,13 @@ class Trainer:
 
     def pseudo_label(self, subgraph: Subgraph, labelled: int) -> PseudoLabelled:
         """Lines 4 to 10."""
-        embeddings = self.average.embed(subgraph)[labelled:]
+        embeddings = self.average(subgraph)[labelled:]
         confidence, labels = self.average.classify(embeddings).softmax(1).max(1)
         return PseudoLabelled(embeddings, labels, confidence >= self.thresholds[labels])
 
     def update_augmenter(self, pseudo: PseudoLabelled) -> tuple[Tensor, Tensor]:
         """Lines 11 to 15: masks that move an embedding far and keep its label. Gives them and the loss."""
-        masks = self.augmenter(pseudo.embeddings)
+        masks = self.mask(pseudo.embeddings)
         augmented = masks * pseudo.embeddings
         inconsistency = cross_entropy(self.average.classify(augmented), pseudo.labels, reduction="none")
         diversity = torch.pairwise_distance(augmented, pseudo.embeddings)
@@ -113,7 +168,7 @@ class Trainer:
         self, subgraph: Subgraph, labels: Tensor, pseudo: PseudoLabelled, masks: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Lines 16 to 21: fit the labels, and the pseudo-labels from masked embeddings."""
-        labelled, unlabelled = self.detector.embed(subgraph).split([len(labels), len(masks)])
+        labelled, unlabelled = self.embed(subgraph).split([len(labels), len(masks)])
         supervised = cross_entropy(self.detector.classify(labelled) + self.sampling_bias, labels)
         augmented = self.detector.classify(masks * unlabelled)
         consistency = pseudo.mean(cross_entropy(augmented, pseudo.labels, reduction="none"))
@@ -123,7 +178,8 @@ class Trainer:
     def update_average(self) -> None:
         self.steps += 1
         # A plain mean at first, so that the random start leaves no trace.
-        torch._foreach_lerp_(self.averaged, self.current, max(1 - self.config.averaging, 1 / self.steps))
+        weight = self.steps.reciprocal().clamp_(min=1 - self.config.averaging)
+        torch._foreach_lerp_(self.averaged, self.current, [weight] * len(self.averaged))
 
 
 def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:

@@ -30,7 +30,9 @@ class HomophilyLayer(nn.Module):
         self.target = nn.Linear(width, relations * width)
         self.neighbour = nn.Linear(width, relations * width, bias=False)
         self.neighbour.weight.data *= NEIGHBOUR_GAIN
-        self.edge = nn.Parameter(torch.randn(relations, edge_features, width) / 2)
+        self.edge = nn.Parameter(
+            torch.randn(relations, edge_features, width) / 2, requires_grad=edge_features > 0
+        )
         self.output = nn.Linear(relations * width, width, bias=False)
         self.norm = nn.BatchNorm1d(width)
         self.relation: Tensor

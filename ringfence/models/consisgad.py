@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from ringfence.errors import InputError
-from ringfence.graph.schema import DAY, Needs
+from ringfence.graph.schema import DAY, NO_LABEL, Needs
 from ringfence.graph.subgraph import Level, Subgraph
 from ringfence.models.backbone import HomophilyLayer, Neighbours
 from ringfence.models.encoding import Encoder, Scaler, Scaling
@@ -65,10 +65,10 @@ class ConsisGAD(nn.Module):
     @torch.inference_mode()
     def predict(self, subgraph: Subgraph) -> Tensor:
         """[batch, classes] probabilities, from a subgraph with at least this model's fan-outs."""
-        return self.classify(self.embed(subgraph)).softmax(1)
+        return self.classify(self.forward(subgraph)).softmax(1)
 
-    def embed(self, subgraph: Subgraph) -> Tensor:
-        """[batch, 2·width]: each node's own encoding, joined to the last layer's view of its neighbours."""
+    def forward(self, subgraph: Subgraph) -> Tensor:
+        """[batch, 2·width] embeddings: each node's own state, joined to the last layer's output."""
         subgraph = subgraph.narrow(self.needs.fanouts)
         states = self._encode(subgraph)
         own = states[0]
@@ -101,7 +101,7 @@ class ConsisGAD(nn.Module):
             features.append((subgraph.ages(hop) / DAY).log1p_().unsqueeze(3))
         if self.needs.labels:
             # Farther nodes are shared by the batch, and what may be seen of a label differs by scored node.
-            labels = subgraph.visible_labels() if hop == 0 else torch.full_like(index, -1)
+            labels = subgraph.visible_labels() if hop == 0 else torch.full_like(index, NO_LABEL)
             classes = torch.arange(self.architecture.classes, device=index.device)
             features.append((labels.unsqueeze(3) == classes).float())
         return Neighbours(index, weights, torch.cat(features, 3) if features else None)

@@ -15,6 +15,7 @@ QUANTILES = 128
 VOCABULARY = 32  # The commonest categories of a column that get an input each.
 LIMIT = 8.0  # No scaled value lies further from zero, however wild the raw one.
 MISSING = math.inf  # NaN equals nothing, so it is compared as this.
+FIRST_GAIN = 0.2  # A few labels cannot undo large random weights on columns that do not matter.
 
 
 class Scaler(nn.Module):
@@ -99,6 +100,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.scalers, self.noise = nn.ModuleList(scalers), noise
         self.first = nn.Linear(sum(scaler.outputs for scaler in scalers), width)
+        self.first.weight.data *= FIRST_GAIN
         self.norm = nn.LayerNorm(width)
         self.second = nn.Linear(width, width)
 
