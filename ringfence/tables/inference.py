@@ -36,14 +36,14 @@ def infer_kinds(table: Table, options: ImportOptions) -> Kinds:
     kinds: Kinds = {}
     for column in table.unused:
         cells = table[column]
-        if not _is_plain(cells):
+        if cells.null_count() == len(cells):
+            table.ignore(column, "no values")
+        elif not _is_plain(cells):
             table.ignore(column, "not plain values")
         elif column in categorical:
             kinds[column] = "category"
         elif column.startswith(("Unnamed: ", "__index_level_")):
             table.ignore(column, "no name")
-        elif cells.null_count() == len(cells):
-            table.ignore(column, "no values")
         elif column in amounts:
             kinds[column] = "boolean" if _kind(cells) == "boolean" else "number"
         else:
@@ -88,7 +88,7 @@ def infer_notation(
 
 def _is_plain(cells: pl.Series) -> bool:
     if cells.dtype == pl.String:
-        return not cells.drop_nulls().head(100).str.contains(r'^(?:\{".*\}|\[.*\])$').any()
+        return not cells.drop_nulls().head(100).str.contains(r'^(?:\{".*\}|\[.*\])$').all()
     return cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime)
 
 

@@ -132,7 +132,8 @@ def _evident_id(table: Table, options: ImportOptions) -> str | None:
 
 def _is_code(cells: pl.Series) -> bool:
     """Whether a column is like a hash or a reference: one word of letters and digits."""
-    return cells.dtype == pl.String and cells.head(100).str.contains(r"^[\w-]*[A-Za-z][\w-]*\d[\w-]*$").all()
+    first = cells.drop_nulls().head(100)
+    return cells.dtype == pl.String and first.str.contains(r"^[\w-]*[A-Za-z][\w-]*\d[\w-]*$").all()
 
 
 def _read_amounts(table: Table, amounts: Sequence[Amount], notation: Notation) -> NDArray[np.float32]:

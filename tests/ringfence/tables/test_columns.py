@@ -27,6 +27,7 @@ JANUARY_31 = NOON // DAY
             "date",
             [JANUARY_31, JANUARY_31, JANUARY_31 + 0.5],
         ),
+        (["[none]", "web"], "category", [category_code("[none]"), category_code("web")]),
         (["US", "NA", ""], "category", [category_code("US"), category_code("NA"), nan]),
         (["Espan\u0303a", "España"], "category", [category_code("España")] * 2),
     ],
