@@ -10,6 +10,7 @@ from ringfence.graph.keys import NO_LINK
 
 Arrays = dict[str, NDArray[Any]]
 _CHUNK = 1 << 21
+_TIED_RUNS = 1 << 13  # Sorted at once; few enough to stay in the cache.
 _LOW = np.uint64(0xFFFFFFFF)
 
 
@@ -54,7 +55,7 @@ def transfer_lists(transfers: Transfers, keys: NDArray[np.uint64]) -> Arrays:
     """An account's list 0 is what came in and list 1 what went out, each by time."""
     src, dst = transfers.src.astype(np.int64), transfers.dst.astype(np.int64)
     ties = transfer_tie(keys[src], keys[dst], transfers.fingerprints)
-    order = np.lexsort((src, ties, transfers.times))
+    order = _by_time(transfers.times, ties, src)
     order = order[_starts(transfers.times[order]) | _starts(ties[order]) | _starts(src[order])]
     order = order[src[order] != dst[order]]
 
@@ -78,7 +79,7 @@ def link_lists(links: Links, keys: NDArray[np.uint64], amounts: NDArray[np.float
     """One list a key, by time. List 0 is empty, and stands for a missing key."""
     link_keys = np.union1d(np.unique_values(links.keys), np.array([NO_LINK], np.uint64))
     numbers = link_keys.searchsorted(links.keys).astype(np.int32)
-    offsets, members = linked_rows(numbers, np.lexsort((keys, links.times)), len(link_keys))
+    offsets, members = linked_rows(numbers, _by_time(links.times, keys), len(link_keys))
     return {
         "times": links.times,
         "links": numbers,
@@ -101,6 +102,17 @@ def linked_rows(
 
 def offsets_of(lists: NDArray[Any], count: int) -> NDArray[np.int64]:
     return np.concatenate([[0], np.bincount(lists, minlength=count).cumsum()])
+
+
+def _by_time(times: NDArray[np.int64], *ties: NDArray[Any]) -> NDArray[np.int64]:
+    """The order by time and then by each of `ties`. Sorting by those is slow, so only tied rows are."""
+    order = np.argsort(times)
+    starts = _starts(times[order])
+    tied = np.flatnonzero(~(starts & np.roll(starts, -1)))
+    for places in np.split(tied, np.flatnonzero(starts[tied])[_TIED_RUNS::_TIED_RUNS]):
+        rows = order[places]
+        order[places] = rows[np.lexsort([column[rows] for column in (*reversed(ties), times)])]
+    return order
 
 
 def _grouped(lists: NDArray[Any], order: NDArray[np.int64]) -> NDArray[np.int64]:

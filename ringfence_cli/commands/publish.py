@@ -22,7 +22,7 @@ def command(
 
     span: int | Literal["all"] | None = "all" if retain == "all" else None
     if retain is not None and span is None:
-        span = read_duration(retain, None)
+        span = read_duration(retain, None, "--retain")
     with Store() as store:
         generation = publish(Graph(graph), store, retain=span, discard_writes=discard_writes)
     print(f"Published {graph} ({generation.nodes:,} nodes) as generation {generation.name}.")
