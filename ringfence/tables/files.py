@@ -21,6 +21,7 @@ from ringfence.tables.table import Table
 from ringfence.tables.wording import counted, listed, quoted
 
 MAX_COLUMNS = 10_000
+MAX_TITLE_LINES = 10
 BATCH_ROWS = 2**20
 
 Batch = tuple[pl.DataFrame, pl.Series]  # Cells, and the number of each row in its file.
@@ -111,7 +112,7 @@ def _column_names(file: Path, header: list[str]) -> list[str]:
     names = [name.strip(BLANKS) or f"Unnamed: {place}" for place, name in enumerate(header)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
-            f"{file.name}: the first row must name each column once; it repeats {listed(repeated)}."
+            f"{file.name}: the header must name each column once; it repeats {listed(repeated)}."
         )
     return names
 
@@ -129,14 +130,30 @@ def _parquet(file: Path, encoding: str) -> Iterator[Batch]:
             first += len(batch)
 
 
-def _delimited(file: Path, encoding: str) -> Iterator[Batch]:
-    """Every cell stays text, so that no id is ever taken for a number. The header is row 1."""
+def _header(file: Path, encoding: str) -> tuple[int, str, list[str]]:
+    """How many lines of title are above the header, its separator, and its names.
+
+    A title has nothing past its first cell. If every line is like that, the table has one column.
+    """
     with _open_text(file, encoding) as text:
-        line = text.readline().removeprefix("\ufeff")
-    if not line.strip():
-        raise InputError(f"{file.name} is empty, or starts with a blank line; row 1 must name the columns.")
-    separator = max(",\t;|", key=lambda mark: len(next(csv.reader([line], delimiter=mark))))
-    names = _column_names(file, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
+        lines = [line.removeprefix("\ufeff") for line in islice(text, MAX_TITLE_LINES + 1)]
+    rows = []
+    for place, line in enumerate(lines):
+        splits = {
+            mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in ",\t;|"
+        }
+        separator = max(splits, key=lambda mark: len(splits[mark]))
+        if "".join(cells := splits[separator]).strip():
+            rows.append((place, separator, cells))
+    if not rows:
+        raise InputError(f"{file.name} is empty.")
+    place, separator, cells = next((row for row in rows if "".join(row[2][1:]).strip()), rows[0])
+    return place, separator, _column_names(file, cells)
+
+
+def _delimited(file: Path, encoding: str) -> Iterator[Batch]:
+    """Every cell stays text, so that no id is ever taken for a number. Rows count as in a spreadsheet."""
+    above, separator, names = _header(file, encoding)
     blank: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -147,14 +164,18 @@ def _delimited(file: Path, encoding: str) -> Iterator[Batch]:
         blank.append(row.number)
         return "skip"
 
-    first = 1
+    first = above + 1
     try:
         with pa.input_stream(file, "gzip" if _is_gzip(file) else None) as stream:
             for batch in pyarrow.csv.open_csv(
                 stream,
                 # Rows are numbered only on one thread.
                 pyarrow.csv.ReadOptions(
-                    column_names=names, encoding=encoding, use_threads=False, block_size=2**24
+                    column_names=names,
+                    skip_rows=above,
+                    encoding=encoding,
+                    use_threads=False,
+                    block_size=2**24,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=separator,
@@ -166,7 +187,7 @@ def _delimited(file: Path, encoding: str) -> Iterator[Batch]:
             ):
                 rows = pl.int_range(first, first + len(batch) + len(blank), eager=True)
                 rows = rows.filter(~rows.is_in(blank)).head(len(batch))
-                header = int(first == 1)
+                header = int(first == above + 1)
                 yield pl.DataFrame(batch).slice(header), rows.slice(header)
                 first = rows[-1] + 1 if len(rows) else first
     except pa.ArrowInvalid:
@@ -175,7 +196,7 @@ def _delimited(file: Path, encoding: str) -> Iterator[Batch]:
         cells = counted(ragged[0].actual_columns, "cell")
         raise InputError(
             f"{file.name}, row {ragged[0].number}: {cells}, not {len(names)}. "
-            f"Row 1 must name the columns, and a {quoted(separator)} in a cell needs quotes."
+            f"Row {above + 1} must name the columns, and a {quoted(separator)} in a cell needs quotes."
         ) from None
 
 

@@ -63,7 +63,7 @@ class Table:
         return column
 
     def lacks(self, what: str) -> InputError:
-        return InputError(f"{self.name} has no {what}. Its first row names {listed(self.frame.columns)}.")
+        return InputError(f"{self.name} has no {what}. Its header names {listed(self.frame.columns)}.")
 
     def ignore(self, column: str, reason: str) -> None:
         self.uses[column] = f"ignored ({reason})"

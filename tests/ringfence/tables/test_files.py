@@ -24,6 +24,8 @@ LINES = '{"id": "007", "city": "Málaga"}\n{"id": 7}\n'
         ("spaced [1].csv", PLAIN.replace(",", " , ")),
         ("quoted.csv", '"id","city"\n"007","Málaga"\n"7",""'),
         ("gaps.csv", "id,city\n\n007,Málaga\n   \n7,\n,\n\n"),
+        ("title.csv", "\ufeffMy report,\n,\n\n# Exported: today\n" + PLAIN),
+        ("excel.csv", "sep=;\r\n" + PLAIN.replace(",", ";")),
         ("packed.csv.gz", gzip.compress(PLAIN.encode())),
         ("lines.jsonl", "\ufeff" + LINES + "\n"),
         ("lines.ndjson.gz", gzip.compress(LINES.encode())),
@@ -56,7 +58,7 @@ def test_a_folder_is_one_table_whose_errors_name_the_file(desk):
     desk.file("parts/.1.csv", "junk")
     pl.DataFrame({"x": [3], "id": ["c"]}).write_parquet(desk.folder / "parts/2.parquet")
     assert desk.graph(desk.folder / "parts").graph.values.tolist() == [[1], [2], [3]]
-    desk.file("parts/3.csv", "id,x\n\n  \nd,oops\n")
+    desk.file("parts/3.csv", "Title\nid,x\n  \nd,oops\n")
     with pytest.raises(InputError, match=r'3\.csv, row 4: x "oops" is not a number'):
         desk.graph(desk.folder / "parts")
     desk.file("parts/3.csv", "id,y\nd,4\n")
@@ -71,7 +73,7 @@ def test_a_folder_is_one_table_whose_errors_name_the_file(desk):
         ("a.csv", "id,x\n", "has no rows"),
         ("a.csv", "id,x,x\n1,2,3\n", 'repeats "x"'),
         ("a.csv", "id,x\n1,2\n3\n", "row 3: 1 cell"),
-        ("a.csv", "My report\nid,x\n", "Row 1 must name the columns"),
+        ("a.csv", "My report\n\nid,x\n \n1,2,3\n", "row 5: 3 cells, not 2. Row 3 must name the columns"),
         ("a.csv.gz", gzip.compress(PLAIN.encode())[:-12], "cannot be read"),
         ("a.parquet", "not parquet", "cannot be read"),
         ("a.jsonl", '{"id": 1}\n{"id": \n', "row 2: each line must be one JSON object"),
