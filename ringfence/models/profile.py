@@ -21,7 +21,7 @@ class Profile:
 
     typical: NDArray[np.float32]  # [features], among the commonest class.
     edges: NDArray[np.float32]  # [features, bins - 2]. The last bin is for a missing value.
-    sway: NDArray[np.float32]  # [features, bins]. How far, on average, such a value moves a score.
+    sway: NDArray[np.float32]  # [features, bins]. How far, on average, such a value moves the log-odds.
 
     def bins(self, values: NDArray[np.float32]) -> NDArray[np.int64]:
         """For `values` [n, f] of the first f features."""

@@ -24,21 +24,21 @@ Kind = Literal["feature", "relation", "neighbour"]
 
 SHORTLIST: dict[Kind, int] = {"feature": 5, "relation": 2, "neighbour": 2}
 REASONS = 5
-DECIMALS = 5  # Scores agree to about this many, whatever their batch.
+DECIMALS = 3  # Well above the rounding noise of a network, which varies with the batch.
 
 
 @dataclass(frozen=True)
 class Reason:
     kind: Kind
     name: str  # The user's own name for the column or relation, or the neighbour's id.
-    amount: float  # The score, less the score without this. A positive one raised it.
+    amount: float  # The score's log-odds, less those without this. A positive one raised the score.
     value: float | str | None  # The feature's value, the relation's degree or the neighbour's known label.
 
     def __str__(self) -> str:
         measure = {"feature": "value", "relation": "degree", "neighbour": "label"}[self.kind]
         value = f"{self.value:.6g}" if isinstance(self.value, float) else self.value
         detail = "" if value is None else f" ({measure} {value})"
-        return f"{self.amount:+.4f}  {self.kind:9}  {self.name}{detail}"
+        return f"{self.amount:+.3f}  {self.kind:9}  {self.name}{detail}"
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class Suspects:
 
 
 def explain_id(model: Model, source: Source, node_id: str) -> Explanation:
+    if not model.needs.sampled:
+        raise InputError("GRAND, and a network with a fan-out of all, give no reasons. Use another --version.")
     nodes, found = source.locate([node_id])
     if not found.all():
         raise InputError(f"The graph has no node {node_id!r}.")
@@ -81,6 +83,8 @@ def explain_id(model: Model, source: Source, node_id: str) -> Explanation:
 
 def explain_nodes(model: Model, source: Source, nodes: Nodes) -> list[list[Reason]]:
     """Each node's reasons, the largest first. One that changes nothing is left out."""
+    if not model.needs.sampled:
+        return [[] for _ in range(len(nodes))]
     chunks = subgraphs(source, nodes, model.needs, copies=sum(SHORTLIST.values()))
     return [reasons for subgraph in chunks for reasons in _explain(model, source, subgraph)]
 
@@ -92,7 +96,7 @@ def shortlist(model: Model, subgraph: Subgraph) -> Suspects:
         sway = model.profile.expected_sway(subgraph.levels[1].values.numpy()).sum(axis=1)
         known_fraud = (subgraph.visible_labels().numpy() > 0) & model.needs.labels
         # One of a few counts for more than one of many.
-        each = (1 + sway[index] + known_fraud) / mask.sum(axis=2, keepdims=True).clip(min=1) * mask
+        each = (1 + sway[index]) * (1 + known_fraud) / mask.sum(axis=2, keepdims=True).clip(min=1) * mask
         promise |= {"relation": each.sum(axis=2), "neighbour": _once(each, index).reshape(len(each), -1)}
     best = {kind: np.argsort(-each, kind="stable")[:, : SHORTLIST[kind]] for kind, each in promise.items()}
     return Suspects([kind for kind, places in best.items() for _ in places.T], np.hstack([*best.values()]))
@@ -108,15 +112,22 @@ def _once(promise: NDArray[np.floating], index: NDArray[np.int64]) -> NDArray[np
 
 
 def amounts(model: Model, subgraph: Subgraph, suspects: Suspects) -> NDArray[np.float64]:
-    """[batch, suspects]: each node's score, less its score without that suspect."""
+    """[batch, suspects]: what each suspect adds to the log-odds of each node's score.
+
+    A difference of probabilities would vanish for the surest alerts, which most need their reasons.
+    """
     copies = len(suspects.kinds) + 1
     removals = Removals.none(subgraph, copies)
     for suspect in range(copies - 1):
         suspects.mark(removals, subgraph, suspect, np.arange(suspect + 1, len(removals.rows), copies))
     altered = removals.apply(subgraph, model.needs, model.profile.typical)
     probabilities = model.predict(altered).numpy().reshape(len(subgraph), copies, -1).astype(np.float64)
-    scores = probabilities[np.arange(len(subgraph)), :, scored_class(probabilities[:, 0])]
-    return np.round(scores[:, :1] - scores[:, 1:], DECIMALS)
+    scored = np.eye(len(model.classes), dtype=bool)[scored_class(probabilities[:, 0]), None]
+    chance, against = (
+        (probabilities * side).sum(axis=2) + np.finfo(np.float32).tiny for side in (scored, ~scored)
+    )
+    log_odds = np.log(chance / against)
+    return np.asarray(np.round(log_odds[:, :1] - log_odds[:, 1:], DECIMALS))
 
 
 def _explain(model: Model, source: Source, subgraph: Subgraph) -> list[list[Reason]]:
@@ -156,11 +167,13 @@ def _neighbours(
 
 
 def _feature(needs: Needs, place: int, value: np.float32) -> tuple[str, float | str | None]:
-    """A feature's name, and its value as the user wrote it. A rare category's text is not kept."""
+    """A feature's name, and its value in the user's terms. A rare category's text is not kept."""
     number = None if np.isnan(value) else float(str(value))  # 0.1, not the float32 nearest to it.
     if place >= len(needs.columns):
         return needs.context[place - len(needs.columns)], number
     column = needs.columns[place]
     if column.kind == "category":
         return column.name, next((text for text in column.categories if category_code(text) == value), None)
+    if column.kind == "date" and number is not None and needs.kind != "transactions":
+        return column.name, str(np.datetime64(int(number // 1), "D"))
     return column.name, number

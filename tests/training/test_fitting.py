@@ -105,6 +105,11 @@ def test_a_graph_with_no_columns_trains_and_explains(make, tmp_path):
     assert any(explain_nodes(model, FolderSource(graph), np.arange(50)))
 
 
+def test_a_graph_with_no_edges_is_scored_by_its_columns(tmp_path):
+    graph = write_graph(with_split(plain_graph(edges=0)), tmp_path / "graph")
+    assert fit(graph, quick("blend"), split="s").metrics["test_auroc"] > 0.6
+
+
 def test_a_class_that_the_train_part_lacks_does_not_stop_training(tmp_path):
     contents = with_split(plain_graph())
     labels = contents.labels.copy()

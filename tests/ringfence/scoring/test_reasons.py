@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy.special import logit
 
 from ringfence.errors import InputError
 from ringfence.graph.build import write_graph
@@ -43,10 +44,10 @@ def test_the_planted_feature_comes_first_with_the_users_own_words(planted):
     first = found.reasons[0]
     assert found.flagged
     assert (first.kind, first.name, first.value) == ("feature", "method", "gift card")
-    assert first.amount > 0.3
+    assert first.amount > 2
 
 
-def test_a_neighbours_amount_is_what_the_score_loses_without_that_edge(planted, tmp_path):
+def test_a_neighbours_amount_is_the_log_odds_lost_without_that_edge(planted, tmp_path):
     contents, graph, model = planted
     found = explain_id(model, FolderSource(graph), "n2")
     reason = next(reason for reason in found.reasons if reason.kind == "neighbour")
@@ -56,9 +57,18 @@ def test_a_neighbours_amount_is_what_the_score_loses_without_that_edge(planted, 
         model, FolderSource(write_graph(replace(contents, structure=others), tmp_path / "g")), "n2"
     )
     assert reason.name == "n3"
-    assert reason.amount == pytest.approx(found.score - without.score, abs=1e-5)
-    assert abs(reason.amount) > 0.1
+    assert reason.amount == pytest.approx(logit(found.score) - logit(without.score), abs=0.01)
+    assert abs(reason.amount) > 1
     assert {reason.kind for reason in without.reasons} <= {"feature"}
+
+
+def test_a_date_is_given_as_a_date(planted, tmp_path):
+    contents = planted[0]
+    schema = replace(contents.schema, columns=(Column("opened", "date"),))
+    values = (20_000.5 * contents.labels[:, None]).astype(np.float32)
+    graph = write_graph(replace(contents, schema=schema, values=values), tmp_path / "graph")
+    found = explain_id(fit(graph, quick()).model, FolderSource(graph), "n20")
+    assert ("opened", "2024-10-04") in [(reason.name, reason.value) for reason in found.reasons]
 
 
 def test_an_unknown_id_is_named(planted):
@@ -81,5 +91,5 @@ def test_reasons_are_the_same_alone_in_a_batch_and_from_the_store(kind, learner,
             sizes = [abs(reason.amount) for reason in alone]
             assert sizes == sorted(sizes, reverse=True)
             assert {(r.kind, r.name): r.amount for r in alone} == pytest.approx(
-                {(r.kind, r.name): r.amount for r in expected}, abs=2e-5
+                {(r.kind, r.name): r.amount for r in expected}, abs=2e-3
             )

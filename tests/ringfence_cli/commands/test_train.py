@@ -33,4 +33,4 @@ def test_a_trained_model_scores_a_file_and_explains_the_same_score(tmp_path):
     ringfence("promote")
     found = json.loads(ringfence("explain", "n5", "--json"))
     assert found["score"] == pytest.approx(score, abs=1e-6)
-    assert f"{found['reasons'][0]['amount']:+.4f}" in ringfence("explain", "n5", "--graph", graph)
+    assert f"{found['reasons'][0]['amount']:+.3f}" in ringfence("explain", "n5", "--graph", graph)
