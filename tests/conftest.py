@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from tests.servers import RedisServer, cluster_url, redis_cluster
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("DGLBACKEND", "pytorch")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -16,11 +16,12 @@ from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Edges, Part
 from ringfence.graph.folder import Graph
 from ringfence.graph.schema import NO_LABEL, Column, Schema
+from ringfence.tables.classes import MAX_CLASSES
 
 DGLGraph = Any
 
 _MASKS = {"train_mask": Part.TRAIN, "val_mask": Part.VAL, "test_mask": Part.TEST}
-MAX_CLASSES = 100
+_IDS = "ringfence_id"  # DGL has no strings, so ids travel as rows of UTF-8 bytes, padded with zeros.
 _UNNAMED, _ONLY_RELATION = "_E", "edge"
 _MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
 
@@ -38,10 +39,9 @@ def load_dgl() -> Any:
 
 def read_dgl(file: Path) -> DGLGraph:
     """The one graph in a file from `dgl.save_graphs`."""
-    # Checked here because DGL would also take a URL, and trusts the sizes that it reads.
-    with file.open("rb") as opened:
-        if opened.read(len(_MAGIC)) != _MAGIC:
-            raise InputError(f"{file} is not a DGL graph file. Write one with dgl.save_graphs.")
+    # Checked here because DGL would also take a URL, and answers a wrong file with a C++ stack trace.
+    if not _is_dgl(file):
+        raise InputError(f"{file} is not a DGL graph file. Write one with dgl.save_graphs.")
     dgl = load_dgl()
     try:
         graphs, _ = dgl.load_graphs(str(file.resolve()))
@@ -54,6 +54,8 @@ def read_dgl(file: Path) -> DGLGraph:
 
 def write_dgl(graph: Graph, file: Path) -> None:
     """Write `to_dgl(graph)` to a file, whole or not at all."""
+    if file.exists() and not (file.is_file() and _is_dgl(file)):
+        raise InputError(f"{file} is not a DGL graph file, and would be lost. Choose another name.")
     converted = to_dgl(graph)
     file.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=f".{file.name}.", dir=file.parent) as scratch:
@@ -62,7 +64,7 @@ def write_dgl(graph: Graph, file: Path) -> None:
 
 
 def from_dgl(graph: DGLGraph) -> Contents:
-    """Node i gets the id "i", and each edge type becomes an undirected relation.
+    """Node i gets the id "i" (or the one that `to_dgl` saved), and each edge type an undirected relation.
 
     It reads the node fields `feature` or `feat`, `label` (classes from 0, negative for none, or one-hot),
     and `train_mask`, `val_mask` and `test_mask`, or their plurals with a column for each split.
@@ -73,7 +75,7 @@ def from_dgl(graph: DGLGraph) -> Contents:
             "Merge them with dgl.to_homogeneous, or keep one with dgl.metapath_reachable_graph."
         )
     count, fields = graph.num_nodes(), dict(graph.ndata)
-    values, labels = _values(fields, count), _labels(fields, count)
+    values, labels = _values(fields), _labels(fields, count)
     types = sorted(graph.etypes)
     ends = [[end.int().numpy(force=True) for end in graph.edges(etype=name)] for name in types]
     relation = np.arange(len(types), dtype=np.int16).repeat([len(src) for src, _ in ends])
@@ -85,7 +87,7 @@ def from_dgl(graph: DGLGraph) -> Contents:
     )
     return Contents(
         schema=schema,
-        ids=pa.array(np.arange(count)).cast(pa.large_string()),
+        ids=_ids(fields, count),
         values=values,
         labels=labels,
         structure=Edges(*(np.concatenate(side) for side in zip(*ends, strict=True)), relation),
@@ -113,6 +115,8 @@ def to_dgl(graph: Graph) -> DGLGraph:
     converted = dgl.heterograph(edges, {"_N": len(graph)})
     converted.ndata["feature"] = torch.tensor(graph.values)
     converted.ndata["label"] = torch.tensor(graph.labels, dtype=torch.int64)
+    ids = graph.ids.cast(pa.large_binary()).to_numpy(zero_copy_only=False).astype(bytes)
+    converted.ndata[_IDS] = torch.from_numpy(ids.view(np.uint8).reshape(len(graph), -1))
     if graph.splits:
         parts = torch.tensor(np.column_stack(list(graph.splits.values())))
         for name, part in _MASKS.items():
@@ -128,7 +132,19 @@ def metis(src: NDArray[Any], dst: NDArray[Any], vertices: int, parts: int) -> ND
         return np.asarray(dgl.metis_partition_assignment(graph, parts))
 
 
-def _values(fields: dict[str, torch.Tensor], count: int) -> NDArray[np.float32]:
+def _is_dgl(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return opened.read(len(_MAGIC)) == _MAGIC
+
+
+def _ids(fields: dict[str, torch.Tensor], count: int) -> pa.Array:
+    if _IDS not in fields:
+        return pa.array(np.arange(count)).cast(pa.large_string())
+    padded = fields[_IDS].contiguous().numpy(force=True)
+    return pa.array(padded.view(f"S{padded.shape[1]}").ravel()).cast(pa.large_string())
+
+
+def _values(fields: dict[str, torch.Tensor]) -> NDArray[np.float32]:
     features = fields.get("feature", fields.get("feat"))
     if features is None:
         raise InputError(f"The DGL graph has no node field `feature` or `feat`, only: {', '.join(fields)}.")

@@ -15,7 +15,7 @@ from xxhash import xxh3_64
 from ringfence.errors import InputError
 from ringfence.graph.history import evidence_time, is_fraud
 from ringfence.graph.keys import node_keys
-from ringfence.graph.lists import linked_rows
+from ringfence.graph.lists import offsets_of
 from ringfence.graph.needs import offered
 from ringfence.graph.schema import ALWAYS, Needs, Schema
 from ringfence.graph.timeline import Timeline
@@ -57,23 +57,27 @@ class Graph:
             ) from error
         if version != FORMAT:
             raise InputError(f"{self.path} has graph format {version}, not {FORMAT}. Upgrade Ringfence.")
+        self._map(manifest, manifest["files"])
+        self.carried = (self.path / "carried.msgpack").read_bytes()
+
+    def _map(self, manifest: dict[str, Any], files: dict[str, dict[str, Any]]) -> None:
+        """Open `files`, each under the word before its suffix."""
         self.id: str = manifest["id"]
         self.schema = Schema.from_dict(manifest["schema"])
         self.edge_counts: dict[str, int] = manifest["edges"]
         self.journal = JournalMark(**manifest["journal"]) if manifest["journal"] else None
-        self.files: dict[str, dict[str, Any]] = manifest["files"]
+        self.files = files
         for name, saved in self.files.items():
             if not (self.path / name).is_file() or (self.path / name).stat().st_size != saved["bytes"]:
                 raise self._damaged(name)
         # Everything is mapped now, so that an import over this folder cannot mix two graphs. The mapping is
         # copy-on-write because torch takes only writable arrays.
         self._arrays = {
-            name.removesuffix(".npy"): np.asarray(np.load(self.path / name, mmap_mode="c"))
+            name.split(".")[-2]: np.asarray(np.load(self.path / name, mmap_mode="c"))
             for name in self.files
             if name.endswith(".npy")
         }
         self.ids: pa.Array = pa.ipc.open_file(pa.memory_map(str(self.path / "ids.arrow"))).get_batch(0)[0]
-        self.carried = (self.path / "carried.msgpack").read_bytes()
         self.keys: NDArray[np.uint64] = self.array("keys")
         self.values: NDArray[np.float32] = self.array("values")
         self.labels: NDArray[np.int16] = self.array("labels")
@@ -110,12 +114,12 @@ class Graph:
 
     def frauds(self, labels: NDArray[Any]) -> Timeline:
         """Each key's frauds among `labels`, by the time that they became evidence."""
-        rows = np.flatnonzero(is_fraud(labels))
-        known = evidence_time(self.schema, self.array("times")[rows], self.label_known[rows])
-        order = np.lexsort((self.keys[rows], known))
-        offsets, places = linked_rows(self.array("links")[rows], order, len(self.offsets) - 1)
-        counts = np.arange(len(places) + 1)[:, None]
-        return Timeline(offsets, known[places], rows[places], np.empty((len(places), 0), np.float32), counts)
+        entries = np.flatnonzero(is_fraud(labels)[self.members])
+        rows, lists = self.members[entries], self.offsets.searchsorted(entries, side="right") - 1
+        known = evidence_time(self.schema, self.timeline.times[entries], self.label_known[rows])
+        order = np.lexsort((self.keys[rows], known, lists))
+        amounts, counts = np.empty((len(rows), 0), np.float32), np.arange(len(rows) + 1)[:, None]
+        return Timeline(offsets_of(lists, len(self.offsets) - 1), known[order], rows[order], amounts, counts)
 
     def rows_of_keys(self, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
         """The row with each key, or -1."""

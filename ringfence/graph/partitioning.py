@@ -142,7 +142,6 @@ def _write_manifest(graph: Graph, folder: Path, parts: int, method: Method) -> N
         "id": graph.id,
         "parts": parts,
         "method": method,
-        "layout": files["owners.npy"]["xxh3"],
         "schema": asdict(graph.schema),
         "edges": graph.edge_counts,
         "splits": list(graph.splits),

@@ -10,10 +10,12 @@ from ringfence.tables.cells import DecimalMark
 from ringfence.tables.options import ImportOptions, Unlabelled
 from ringfence.tables.times import DateOrder, TimeUnit
 
+_OF_TABLES = {"--labels", "--splits", "--id"}
 _OWN_FLAGS = {
-    "--nodes": {"--edges", "--from", "--to", "--relation"},
-    "--transfers": {"--accounts", "--from", "--to", "--time"},
-    "--transactions": {"--time", "--link", "--label-delay"},
+    "--dgl": set(),
+    "--nodes": {"--edges", "--from", "--to", "--relation", *_OF_TABLES},
+    "--transfers": {"--accounts", "--from", "--to", "--time", *_OF_TABLES},
+    "--transactions": {"--time", "--link", "--label-delay", *_OF_TABLES},
 }
 
 
@@ -35,6 +37,7 @@ def command(
     transfers: Annotated[Path | None, _file("Transfers between the accounts to score.")] = None,
     nodes: Annotated[Path | None, _file("A graph's nodes: id, features, label. Needs --edges.")] = None,
     edges: Annotated[Path | None, _file("A graph's edges: src, dst and perhaps relation.")] = None,
+    dgl: Annotated[Path | None, _file("A graph from dgl.save_graphs, with `feature` and `label`.")] = None,
     labels: Annotated[Path | None, _file("An id, a label and perhaps the label's time.")] = None,
     accounts: Annotated[Path | None, _file("With --transfers: an id and the account's features.")] = None,
     splits: Annotated[Path | None, _file("An id, and a column of train, val or test per split.")] = None,
@@ -68,9 +71,10 @@ def command(
     from ringfence.tables.importing import import_graph, import_transactions, import_transfers
 
     _check_flags(
-        {"--nodes": nodes, "--transfers": transfers, "--transactions": transactions},
+        {"--nodes": nodes, "--transfers": transfers, "--transactions": transactions, "--dgl": dgl},
         {"--edges": edges, "--accounts": accounts, "--from": src, "--to": dst, "--relation": relation}
-        | {"--time": time, "--link": link, "--label-delay": label_delay},
+        | {"--time": time, "--link": link, "--label-delay": label_delay}
+        | {"--labels": labels, "--splits": splits, "--id": id},
     )
     options = ImportOptions(
         ignore=ignore or (),
@@ -90,7 +94,11 @@ def command(
         encoding=encoding,
     )
     common: dict[str, Any] = {"out": out, "labels": labels, "splits": splits, "options": options}
-    if transfers:
+    if dgl:
+        from ringfence.tables.dgl_graphs import import_dgl
+
+        imported = import_dgl(dgl, out, options=options)
+    elif transfers:
         imported = import_transfers(
             transfers, src=src, dst=dst, time=time, id=id, accounts=accounts, **common
         )
@@ -112,7 +120,7 @@ def command(
 def _check_flags(kinds: dict[str, Path | None], flags: dict[str, object]) -> None:
     chosen = [kind for kind, file in kinds.items() if file]
     if len(chosen) != 1:
-        raise InputError("Give one of --transactions, --transfers, or --nodes with --edges.")
+        raise InputError("Give one of --transactions, --transfers, --dgl, or --nodes with --edges.")
     for flag, value in flags.items():
         if value and flag not in _OWN_FLAGS[chosen[0]]:
             raise InputError(f"{flag} does not go with {chosen[0]}.")
