@@ -48,7 +48,9 @@ class Scorer(PythonModel):
         probabilities[found] = score_nodes(self._model, source, nodes)
         table = pd.DataFrame({"node_id": ids, "score": headline(probabilities)})
         if len(classes) > 2:
-            table["class"] = pd.Series(np.take(classes, probabilities.argmax(1))).where(found)
+            table["class"] = pd.Series(np.take(classes, probabilities.argmax(1))).where(
+                table["score"].notna()
+            )
         return table
 
 

@@ -14,16 +14,19 @@ from ringfence.graph.folder import Graph
 from ringfence.graph.partition_source import open_source
 from ringfence.graph.schema import Needs
 from ringfence.graph.subgraph import Subgraph
+from ringfence.graph.whole import require_untimed
 from ringfence.models.aggregates import Aggregates, View
 from ringfence.models.encoding import Scaling
 from ringfence.models.forest import Forest
 from ringfence.models.model import Learner, joint_needs, predict_each
+from ringfence.models.propagation import WholeGraph
 from ringfence.progress import progress
 from ringfence.scoring.scorer import subgraphs
 from training.batches import Rows
 from training.checkpoints import Checkpoints
 from training.config import TrainConfig
 from training.consisgad import fit_consisgad
+from training.grand import fit_grand
 from training.profiling import most_telling
 from training.splits import Fold, Plan
 from training.trees import Method, grow
@@ -53,7 +56,12 @@ class Trees:
         return f"{self.method}, {('no graph', 'means', 'ranges', 'two hops')[self.view]}"
 
 
-Candidate = Network | Trees
+@dataclass(frozen=True)
+class Propagated:
+    name = "GRAND"
+
+
+Candidate = Network | Trees | Propagated
 Votes = dict[Candidate, NDArray[np.float64]]  # Each one's [rows, classes] probabilities.
 
 BASELINE = Trees("random forest", View.OWN)
@@ -70,6 +78,9 @@ FORESTS = (
 
 def candidates(graph: Graph, config: TrainConfig) -> list[Candidate]:
     """With no labels to choose by, the first is used."""
+    if config.model == "grand":
+        require_untimed(graph.schema, "GRAND")
+        return [Propagated()]
     networks: list[Candidate] = [Network(scaling) for scaling in dict.fromkeys(config.scalings)]
     forests: list[Candidate] = [each for each in FORESTS if each.view in _views(graph, config)]
     return {"consisgad": networks, "forest": forests, "blend": forests + networks}[config.model]
@@ -116,8 +127,11 @@ class Lesson:
         forests = sorted((each for each in entrants if isinstance(each, Trees)), key=lambda each: -each.view)
         fitted = self._grow(forests)
         for each in entrants:
+            steps = earlier[each].steps if earlier else None
             if isinstance(each, Network):
-                fitted[each] = self._train(each, earlier[each].steps if earlier else None)
+                fitted[each] = self._train(each, steps)
+            elif isinstance(each, Propagated):
+                fitted[each] = self._propagate(steps)
         return fitted
 
     def predict(self, fitted: dict[Candidate, Fitted], rows: Rows) -> Votes:
@@ -146,6 +160,18 @@ class Lesson:
         )
         curves = {f"{network.scaling}/{name}": curve for name, curve in fit.curves.items()}
         return Fitted(fit.model, curves, fit.best_step)
+
+    def _propagate(self, epochs: int | None) -> Fitted:
+        config = self.config.grand
+        fit = fit_grand(
+            WholeGraph.read(self.graph, self.graph.needs(()), device=self.device),
+            self.plan.labels,
+            self.fold.train,
+            None if epochs else self.fold.held_out,
+            replace(config, epochs=epochs or config.epochs),
+            seed=self.config.seed,
+        )
+        return Fitted(fit.model, fit.curves, fit.best_step)
 
     def _grow(self, forests: list[Trees]) -> dict[Candidate, Fitted]:
         """The ranks take the forests in turn, and then send each other their trees."""

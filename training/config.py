@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ringfence.errors import InputError
 from ringfence.models.encoding import Scaling
 from training.consisgad import ConsisGADConfig
+from training.grand import GrandConfig
 from training.trees import ForestConfig
 
 
@@ -18,7 +19,7 @@ class TrainConfig(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    model: Literal["blend", "consisgad", "forest"] = "blend"
+    model: Literal["blend", "consisgad", "forest", "grand"] = "blend"
     seed: int = Field(default=0, ge=0, lt=2**31)
 
     precision: float | None = Field(default=None, gt=0, le=1)
@@ -33,6 +34,7 @@ class TrainConfig(BaseModel):
     scalings: tuple[Scaling, ...] = Field(default=("log", "quantile"), min_length=1)
     consisgad: ConsisGADConfig = ConsisGADConfig()
     forest: ForestConfig = ForestConfig()
+    grand: GrandConfig = GrandConfig()
 
     def model_post_init(self, context: Any, /) -> None:
         if self.precision is not None and self.alert_rate is not None:

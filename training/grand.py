@@ -19,12 +19,28 @@ from ringfence.models.propagation import WholeGraph
 from ringfence.progress import progress
 from training.batches import Labels, Rows
 from training.perturbations import Perturbation, RandomPropagation
+from training.ranges import check_settings
 from training.replay import Replayed
 
 SCALER_SAMPLE = 4096
 MOMENT_DRAWS = 8
 BLIND_EPOCHS = 500  # With no validation labels to stop on.
 SPARSE = 0.2  # Inputs with fewer nonzero values than this, and none negative, are taken for counts of words.
+RANGES = {
+    "order": (0, 100),
+    "layers": (1, 32),
+    "width": (1, 1024),
+    "input_dropout": (0, 0.95),
+    "dropout": (0, 0.95),
+    "drop_rate": (0, 0.95),
+    "samples": (1, 64),
+    "consistency_weight": (0, 100),
+    "temperature": (0.01, 10),
+    "epochs": (1, 10**6),
+    "patience": (1, 10**6),
+    "learning_rate": (1e-6, 1),
+    "weight_decay": (0, 10),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +66,9 @@ class GrandConfig:
     patience: int = 200
     learning_rate: float = 0.01
     weight_decay: float = 5e-4
+
+    def __post_init__(self) -> None:
+        check_settings(self, "grand", RANGES)
 
 
 class Figures(NamedTuple):

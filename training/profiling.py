@@ -57,6 +57,8 @@ def measure_sway(
 ) -> tuple[Profile, dict[str, float]]:
     """The model's profile with its sway filled in, and each feature's and relation's mean absolute effect."""
     needs, profile = model.needs, model.profile
+    if not needs.sampled:
+        return profile, {}
     rows = thinned(rows, labels, TRIED_ROWS, np.random.default_rng(0))
     values = features(source.subgraph(torch.tensor(rows), replace(needs, fanouts=())))
     tried = most_telling(values, labels[rows], TRIED_FEATURES)

@@ -112,6 +112,11 @@ class Needs:
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         return cls(**_restored(saved))
 
+    @property
+    def sampled(self) -> bool:
+        """Whether a score depends on a bounded sample alone, so that it can be explained by changing that."""
+        return self.snapshot is None and WHOLE not in self.fanouts
+
     def check(self, offered: Self) -> None:
         """Raise `MismatchError` unless `offered`, all that a graph has, covers these needs."""
         if self.kind != offered.kind:

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Generator, Tensor
 
+from ringfence.errors import MismatchError
 from ringfence.graph import arrays
 from ringfence.graph.accounts import account_values
 from ringfence.graph.arrays import Array
@@ -73,6 +74,8 @@ class FolderSource:
         selection, nodes = self._selections[needs], nodes.to(self.home)
         if WHOLE in needs.fanouts:
             require_untimed(self.schema, "A fan-out of all")
+            if self.ranks.count > 1:
+                raise MismatchError("A fan-out of all needs the whole graph on one rank. Leave out --ranks.")
             return whole_neighbourhoods(
                 [*map(arrays.as_tensor, self._resident)], nodes, len(needs.fanouts), selection
             )

@@ -30,7 +30,7 @@ class Hop:
 
     index: Tensor  # [n, relations, k] int64 rows of the next level; any valid row where masked out.
     mask: Tensor  # [n, relations, k] bool
-    # With the fan-out WHOLE nothing is padded: all three are [edges], and this is `row * relations + relation`.
+    # With the fan-out WHOLE nothing is padded: all three are [edges], and this is row * relations + relation.
     lists: Tensor | None = None
 
 

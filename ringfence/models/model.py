@@ -20,13 +20,14 @@ from ringfence.graph.subgraph import Subgraph
 from ringfence.models.calibration import Calibration
 from ringfence.models.consisgad import ConsisGAD
 from ringfence.models.forest import Forest
+from ringfence.models.grand import Grand
 from ringfence.models.profile import Profile
 from ringfence.models.reference import Reference
 
 FORMAT = 1
 
-Learner = ConsisGAD | Forest
-LEARNERS: dict[str, type[Learner]] = {"ConsisGAD": ConsisGAD, "Forest": Forest}
+Learner = ConsisGAD | Forest | Grand
+LEARNERS: dict[str, type[Learner]] = {"ConsisGAD": ConsisGAD, "Forest": Forest, "Grand": Grand}
 
 
 def joint_needs(learners: Sequence[Learner]) -> Needs:
@@ -34,7 +35,10 @@ def joint_needs(learners: Sequence[Learner]) -> Needs:
     needs = [learner.needs for learner in learners]
     depth = max(len(each.fanouts) for each in needs)
     fanouts = (max(each.fanouts[hop] for each in needs if hop < len(each.fanouts)) for hop in range(depth))
-    return replace(needs[0], fanouts=tuple(fanouts), labels=any(each.labels for each in needs))
+    snapshot = next((each.snapshot for each in needs if each.snapshot), None)
+    return replace(
+        needs[0], fanouts=tuple(fanouts), labels=any(each.labels for each in needs), snapshot=snapshot
+    )
 
 
 def predict_each(learners: Sequence[Learner], subgraph: Subgraph) -> NDArray[np.float64]:

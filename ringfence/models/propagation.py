@@ -65,7 +65,7 @@ class Adjacency:
 
 
 class _SymmetricProduct(torch.autograd.Function):
-    """A symmetric matrix is its own transpose, so the backward pass is the forward one, and stores nothing."""
+    """A symmetric matrix is its own transpose, so the backward pass is the forward one again."""
 
     @staticmethod
     def forward(context: Any, product: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:

@@ -73,7 +73,9 @@ class Suspects:
 
 def explain_id(model: Model, source: Source, node_id: str) -> Explanation:
     if not model.needs.sampled:
-        raise InputError("GRAND, and a network with a fan-out of all, give no reasons. Use another --version.")
+        raise InputError(
+            "GRAND, and a network with a fan-out of all, give no reasons. Use another --version."
+        )
     nodes, found = source.locate([node_id])
     if not found.all():
         raise InputError(f"The graph has no node {node_id!r}.")

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 def command(
     graph: Annotated[Path, Argument(help="A folder made by import, export or partition.")],
-    model: Annotated[str | None, Option(help="blend (the default), consisgad or forest.")] = None,
+    model: Annotated[str | None, Option(help="blend (the default), consisgad, forest or grand.")] = None,
     split: Annotated[str | None, Option(help="An imported split. By default every label trains.")] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
     precision: Annotated[float | None, Option(help="Flag at this precision, not at the best F1.")] = None,
