@@ -76,6 +76,19 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: A replica cannot follow the champion and keeps the model that it has.}
 
+  - name: Redis may fill up for the length of a publish, but not stay so
+    interval: 5m
+    input_series:
+      - {series: 'ringfence_store_fullness', values: 0.8x12 0.4x12 0.5x30}
+    alert_rule_test:
+      - {eval_time: 1h, alertname: RingfenceStoreFilling}
+      - {eval_time: 3h, alertname: RingfenceStoreFilling}
+      - eval_time: 4h30m
+        alertname: RingfenceStoreFilling
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Redis uses 50% of its memory, and a publish may not fit."}
+
   - name: a busy route does not hide a quiet one's failures, and probes do not count
     interval: 1m
     input_series:

@@ -57,6 +57,12 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: A replica cannot read the store.}
+      # A publish holds two copies of the graph, so half is already too much. The wait lets one go by.
+      - alert: RingfenceStoreFilling
+        expr: max(ringfence_store_fullness) > 0.45
+        for: 2h
+        labels: {severity: warning}
+        annotations: {summary: "Redis uses {{ $value | humanizePercentage }} of its memory, and a publish may not fit."}
       - alert: RingfenceWritesStopped
         expr: min(ringfence_newest_write_age_seconds) > 6 * 3600
         labels: {severity: warning}

@@ -15,6 +15,7 @@ MAX_FEATURES = 20
 
 _MEANINGS = {
     "store_up": "1 if the store answered this scrape.",
+    "store_fullness": "Share of Redis's maxmemory in use, or 0 if there is no limit.",
     "journal_entries": "Commits that no published snapshot holds yet.",
     "graph_nodes": "Nodes in the published graph, without those written since.",
     "newest_write_age_seconds": "Since the last live write was committed.",
@@ -52,6 +53,7 @@ def render(report: Report | None) -> bytes:
     gauges = _Gauges()
     gauges.set("store_up", report is not None)
     if report:
+        gauges.set("store_fullness", report.fullness)
         gauges.set("journal_entries", report.journal_entries)
         gauges.set("graph_nodes", report.generation.nodes if report.generation else None)
         last = report.retrain

@@ -26,6 +26,7 @@ QUALITY_DAYS = (7, 30)
 class Report:
     time: float
     journal_entries: int
+    fullness: float
     generation: Generation | None
     retrain: Retrain | None
     drift: Drift | None  # None while no graph is published or no model serves.
@@ -42,6 +43,7 @@ class Reporter:
         report = Report(
             time=now,
             journal_entries=state.position - state.dropped,
+            fullness=self._store.backend.fullness(),
             generation=generation,
             retrain=last_retrain(self._store.backend),
             drift=self._drift(loaded, generation, state.clock, now) if loaded and generation else None,

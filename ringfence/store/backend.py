@@ -32,6 +32,9 @@ class Backend(Protocol):
     def check(self, *, durable: bool) -> None:
         """Raise `StoreError` if keys may be evicted or, when `durable`, lost in a restart."""
 
+    def fullness(self) -> float:
+        """The share of its memory limit that the fullest server uses, or 0 if there is no limit."""
+
     def close(self) -> None: ...
 
 

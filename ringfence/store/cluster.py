@@ -30,6 +30,7 @@ from ringfence.store.redis import (
     online_replicas,
     reporting_failures,
     script_arguments,
+    server_fullness,
 )
 
 LANES = 64
@@ -130,6 +131,10 @@ class ClusterBackend:
     def check(self, *, durable: bool) -> None:
         for info in self._primaries().values():
             check_server(info, durable=durable)
+
+    @reporting_failures
+    def fullness(self) -> float:
+        return max(map(server_fullness, self._primaries().values()))
 
     def close(self) -> None:
         if "_redis" in vars(self):

@@ -85,6 +85,10 @@ def check_server(info: dict[str, Any], *, durable: bool) -> None:
         raise StoreError("Redis would lose writes in a restart. Set `appendonly yes` to take writes.")
 
 
+def server_fullness(info: dict[str, Any]) -> float:
+    return float(info["used_memory"] / info["maxmemory"]) if info["maxmemory"] else 0.0
+
+
 def online_replicas(info: dict[str, Any]) -> int:
     """A replica that is still loading its first copy cannot acknowledge, and is not waited for."""
     return sum(info[f"slave{number}"]["state"] == "online" for number in range(info["connected_slaves"]))
@@ -135,6 +139,10 @@ class RedisBackend:
 
     def check(self, *, durable: bool) -> None:
         check_server(self._server(), durable=durable)
+
+    @reporting_failures
+    def fullness(self) -> float:
+        return server_fullness(self._server())
 
     def close(self) -> None:
         self._redis.close()

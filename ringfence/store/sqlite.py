@@ -71,6 +71,9 @@ class SqliteBackend:
     def check(self, *, durable: bool) -> None:
         """SQLite never evicts, and each commit is synced."""
 
+    def fullness(self) -> float:
+        return 0.0
+
     def close(self) -> None:
         while self._idle:
             self._idle.pop().close()

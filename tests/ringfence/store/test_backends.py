@@ -85,6 +85,16 @@ def test_a_redis_that_could_lose_writes_is_refused(tmp_path, options, advice):
         open_backend(server.url).check(durable=True)
 
 
+def test_a_store_with_no_memory_limit_is_never_full(backend):
+    assert backend.fullness() == 0
+
+
+def test_fullness_is_the_share_of_maxmemory_in_use(tmp_path):
+    with RedisServer(tmp_path, "--maxmemory", "100mb") as server:
+        server.client.setrange("ballast", 30 * 2**20, "x")
+        assert 0.3 < open_backend(server.url).fullness() < 0.4
+
+
 def test_a_redis_out_of_memory_takes_no_part_of_a_commit(tmp_path):
     with RedisServer(tmp_path) as server:
         backend = open_backend(server.url)
