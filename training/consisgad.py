@@ -24,6 +24,7 @@ PATIENCE = 6  # Checks without a gain that end a run.
 BATCHES, STEPS = (64, 256), (320, 800)
 BATCHES_AN_EPOCH, EPOCHS = 16, 16
 FEW_LABELS = 256  # Past this many, noise and weight decay ease off.
+LABELLED_SHARE = 0.03  # Of the nodes. Below it, too few neighbours have a label to learn from.
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,9 @@ class Run:
             everything = unlabelled_rows is None and not schema.timed
             self.unlabelled = UnlabelledRows(range(len(graph)) if everything else self.labelled.rows, device)
 
-        read_labels = schema.label_delay is not None if config.labels is None else config.labels
-        self.needs = graph.needs(config.fanouts, labels=read_labels)
+        covered = schema.kind != "transactions" and len(labels) >= LABELLED_SHARE * len(graph)
+        telling = covered or schema.label_delay is not None
+        self.needs = graph.needs(config.fanouts, labels=telling if config.labels is None else config.labels)
         architecture = Architecture(
             classes=classes,
             scaling=config.scaling,
@@ -75,7 +77,7 @@ class Run:
             noise=config.noise,
         )
         typical = torch.cat([self.labelled.draw(SCALER_SAMPLE // 8)[0], self.unlabelled.draw(SCALER_SAMPLE)])
-        sample = source.subgraph(typical.unique(), graph.needs((1,)))
+        sample = source.subgraph(torch.unique(typical), graph.needs((1,)))
         self.trainer = Trainer(
             ConsisGAD.untrained(self.needs, architecture, sample), config, self.labelled.bias
         )

@@ -12,6 +12,6 @@ def choose_device(name: str = "auto") -> torch.device:
     if name != "cpu" and torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())
     if name == "cuda":
-        cause = "finds no GPU" if torch.backends.cuda.is_built() else "was built without CUDA"
+        cause = "finds no GPU" if torch.version.cuda else "was built without CUDA"
         raise InputError(f"Cannot train on cuda: torch {torch.__version__} {cause}. Use --device cpu.")
     return torch.device("cpu")

@@ -30,7 +30,7 @@ class Validation:
         self.labels = labels[chosen]
         self.weights = (counts / quota).clip(min=1)[self.labels]
         nodes = torch.tensor(rows[chosen], dtype=torch.int64, device=source.device)
-        self.subgraphs = [source.subgraph(chunk, needs) for chunk in nodes.split(CHUNK)]
+        self.subgraphs = [source.subgraph(chunk, needs) for chunk in torch.split(nodes, CHUNK)]
 
     def merit(self, model: ConsisGAD) -> float:
         """The mean of AUROC and AUPRC for two classes, and otherwise accuracy."""

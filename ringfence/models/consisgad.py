@@ -35,6 +35,8 @@ class Architecture:
 class ConsisGAD(nn.Module):
     """A `Subgraph` to class probabilities, with one homophily layer for each hop."""
 
+    encodings: Tensor | None = None  # `encode` of every node of one source, if that was worked out ahead.
+
     def __init__(self, needs: Needs, architecture: Architecture, scalers: Sequence[Scaler]) -> None:
         """The first scaler is for every node. Any others are for a scored node joined to its context."""
         super().__init__()
@@ -84,10 +86,19 @@ class ConsisGAD(nn.Module):
         logits: Tensor = self.predictor(embeddings)
         return logits
 
+    def encode(self, level: Level) -> Tensor:
+        """[n, width] states of nodes, before any layer."""
+        states: Tensor = self.node_encoder(_raw_inputs(level))
+        return states
+
     def _encode(self, subgraph: Subgraph) -> list[Tensor]:
         """[n, width] for each level."""
-        raw = [_raw_inputs(level) for level in subgraph.levels]
-        states = list(self.node_encoder(torch.cat(raw)).split([level.shape[0] for level in raw]))
+        if self.encodings is None:
+            raw = [_raw_inputs(level) for level in subgraph.levels]
+            states = list(self.node_encoder(torch.cat(raw)).split([level.shape[0] for level in raw]))
+        else:
+            raw = [_raw_inputs(subgraph.levels[0])]
+            states = [self.encodings.index_select(0, level.nodes) for level in subgraph.levels]
         if self.context_encoder is not None:
             states[0] = self.context_encoder(torch.cat([raw[0], subgraph.context], 1))
         return states

@@ -114,6 +114,6 @@ class Encoder(nn.Module):
 
 def _commonest(codes: Tensor) -> list[float]:
     """A category seen once could only be memorised."""
-    distinct, counts = codes[~codes.isnan()].unique(return_counts=True)
+    distinct, counts = torch.unique(codes[~codes.isnan()], return_counts=True)
     order = counts.argsort(descending=True, stable=True)[:VOCABULARY]
-    return distinct[order][counts[order] > 1].tolist()
+    return list(distinct[order][counts[order] > 1].tolist())
