@@ -85,6 +85,12 @@ class FolderSource:
             return self._accounts_as_labelled(nodes.numpy(), needs, selection)
         return self._whole_lists(nodes, needs, selection, generator)
 
+    def as_neighbours(self, rows: Rows, needs: Needs) -> Level:
+        """The rows as any level but the first would hold them."""
+        if self.schema.kind == "transactions":
+            return self._linked(rows, self._selections[needs])[0]
+        return self.sample(torch.from_numpy(rows), replace(needs, fanouts=())).levels[0]
+
     @cached_property
     def home(self) -> torch.device:
         """Where sampling runs: on the GPU if the graph fits there and no timeline has to be searched."""
@@ -167,27 +173,31 @@ class FolderSource:
     # Views of the past: searches in the timelines, on the CPU.
 
     def _transactions(self, rows: Rows, needs: Needs, selection: Selection) -> Subgraph:
-        graph, schema = self.graph, self.schema
         levels: list[Level] = []
-        hops, contexts = [], []
+        hops = []
         for k in (*needs.fanouts, 0):
-            times, (values, links) = graph.array("times")[rows], self._read_transactions(rows)
-            known = evidence_time(schema, times, graph.label_known[rows])
-            degrees = np.zeros((len(rows), len(schema.relations)), np.float32)
+            level, question = self._linked(rows, selection)
             if k or not levels:
-                past = self._look_back(k, links, times, values)
-                contexts.append(torch.from_numpy(past.context[:, selection.context]))
-            levels.append(
-                self._level(rows, values, degrees if levels else past.degrees, times, known, selection)
-            )
+                past = self._look_back(k, *question)
+            if not levels:
+                context = torch.from_numpy(past.context[:, selection.context])
+                level = replace(level, degrees=torch.from_numpy(past.degrees[:, selection.relations]))
+            levels.append(level)
             if k:
                 mask = torch.from_numpy(past.mask[:, selection.relations])
                 neighbours = torch.from_numpy(past.neighbours[:, selection.relations])
-                merged, index = merge_repeats(neighbours, mask, torch.from_numpy(rows))
+                merged, index = merge_repeats(neighbours, mask, level.nodes)
                 hops.append(Hop(index, mask))
                 rows = merged.numpy()
-        matures = schema.legitimate_after
-        return Subgraph(levels=tuple(levels), hops=tuple(hops), context=contexts[0], legitimate_after=matures)
+        matures = self.schema.legitimate_after
+        return Subgraph(levels=tuple(levels), hops=tuple(hops), context=context, legitimate_after=matures)
+
+    def _linked(self, rows: Rows, selection: Selection) -> tuple[Level, Columns]:
+        """Transactions with no degrees, and the links, times and values from which to look back."""
+        times, (values, links) = self.graph.array("times")[rows], self._read_transactions(rows)
+        known = evidence_time(self.schema, times, self.graph.label_known[rows])
+        degrees = np.zeros(links.shape, np.float32)
+        return self._level(rows, values, degrees, times, known, selection), (links, times, values)
 
     def _read_transactions(self, rows: Rows) -> Columns:
         return self.graph.values[rows], self.graph.array("links")[rows]

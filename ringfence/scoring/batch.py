@@ -14,6 +14,7 @@ from ringfence.graph.folder import Graph
 from ringfence.graph.source import FolderSource
 from ringfence.models.model import Model
 from ringfence.progress import progress
+from ringfence.scoring.encodings import with_encodings
 from ringfence.scoring.scorer import headline, score_nodes
 
 ROWS_PER_WRITE = 1 << 16
@@ -42,7 +43,7 @@ def score_graph(model: Model, graph: Graph, out: Path) -> int:
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as scratch:
-        draft = Path(scratch) / out.name
+        draft, model = Path(scratch) / out.name, with_encodings(model, source, out.parent)
         with WRITERS[suffix](str(draft), table(0, 0).schema) as writer:
             for start in progress(range(0, len(graph), ROWS_PER_WRITE), "Scoring"):
                 rows = table(start, min(start + ROWS_PER_WRITE, len(graph)))
