@@ -76,6 +76,8 @@ def application(url: str, features: int) -> FastAPI:
 
 def main(data: Path, redis_url: str, port: int) -> None:
     torch.set_num_threads(1)
+    # Once glibc has freed a block this large it keeps smaller ones, which saves a tenth at 100 ids.
+    bytes(30 * 2**20)
     uvicorn.run(application(redis_url, fill(data, redis_url)), port=port, log_level="warning")
 
 
