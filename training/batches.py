@@ -1,12 +1,18 @@
 """Which nodes a training step sees. Draws are with replacement, so a batch's size never varies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Generator, Tensor
+
+from ringfence.graph.ranks import ALONE
+from ringfence.graph.schema import Needs
+from ringfence.graph.source import FolderSource
+from ringfence.graph.subgraph import Subgraph
 
 Rows = NDArray[np.integer]
 Labels = NDArray[np.integer]
@@ -33,9 +39,9 @@ class LabelledRows:
             torch.tensor(np.log(weights / weights[labels].mean()), dtype=torch.float32, device=device),
         )
 
-    def draw(self, count: int) -> tuple[Tensor, Tensor]:
+    def draw(self, count: int, generator: Generator | None = None) -> tuple[Tensor, Tensor]:
         """`count` rows and their labels."""
-        chances = torch.rand(count, dtype=torch.float64, device=self.rows.device)
+        chances = torch.rand(count, generator=generator, dtype=torch.float64, device=self.rows.device)
         chosen = torch.searchsorted(self.cumulative, chances)
         return self.rows[chosen], self.labels[chosen]
 
@@ -47,6 +53,68 @@ class UnlabelledRows:
     rows: Tensor | range  # A range stands for a whole graph, which may be too large to list.
     device: torch.device
 
-    def draw(self, count: int) -> Tensor:
-        chosen = torch.randint(len(self.rows), (count,), device=self.device)
+    def draw(self, count: int, generator: Generator | None = None) -> Tensor:
+        chosen = torch.randint(len(self.rows), (count,), generator=generator, device=self.device)
         return chosen if isinstance(self.rows, range) else self.rows[chosen]
+
+
+class Batch(NamedTuple):
+    subgraph: Subgraph  # Of the labelled nodes, then the unlabelled ones.
+    labels: Tensor
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(self.subgraph.map(change), change(self.labels))
+
+    def tensors(self) -> list[Tensor]:
+        parts = [*self.subgraph.levels, *self.subgraph.hops]
+        held = [tensor for part in parts for tensor in vars(part).values() if tensor is not None]
+        return [*held, self.subgraph.context, self.labels]
+
+
+class Batches:
+    """Lines 2 and 3 of Algorithm 1, and one subgraph for both, at the source's `home`.
+
+    Every rank draws the same rows and samples its share of them. So the ranks together take the step that one
+    process would, however the labels are spread among them.
+    """
+
+    def __init__(
+        self,
+        source: FolderSource,
+        needs: Needs,
+        labelled: LabelledRows,
+        unlabelled: UnlabelledRows,
+        sizes: tuple[int, int],
+    ) -> None:
+        self.source, self.needs, self._labelled, self._unlabelled = source, needs, labelled, unlabelled
+        self._sizes = sizes
+        # Drawn ahead on another thread, which must leave the global random state to dropout.
+        self.ahead = source.ranks is not ALONE or source.home != source.device
+        self._rows = _seeded() if self.ahead else None
+        # A CUDA graph follows the device's own generator.
+        self._windows = _default_generator(source.home) if source.home.type == "cuda" else _seeded()
+
+    @property
+    def generators(self) -> list[Generator]:
+        """All the random state of a step."""
+        every = (self._rows, self._windows, _default_generator(self.source.device))
+        return [generator for generator in every if generator is not None]
+
+    def draw(self) -> Batch:
+        source = self.source
+        rows, labels = self._labelled.draw(self._sizes[0], self._rows)
+        others, mine = self._unlabelled.draw(self._sizes[1], self._rows), source.share(rows)
+        rows = torch.cat([rows[mine], others[source.share(others)]])
+        return Batch(source.sample(rows, self.needs, self._windows), labels[mine])
+
+
+def _default_generator(device: torch.device) -> Generator:
+    if device.type == "cpu":
+        return torch.default_generator
+    return torch.cuda.default_generators[
+        torch.cuda.current_device() if device.index is None else device.index
+    ]
+
+
+def _seeded() -> Generator:
+    return Generator().manual_seed(int(torch.randint(2**62, ())))

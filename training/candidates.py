@@ -148,15 +148,30 @@ class Lesson:
         )
 
     def _train(self, network: Network, steps: int | None) -> Fitted:
-        config = self.config.consisgad
+        fold, seed, source = self.fold, self.config.seed, self.source
+        config = replace(
+            self.config.consisgad, scaling=network.scaling, steps=steps or self.config.consisgad.steps
+        )
+        held_out, kind = None if steps else fold.held_out, torch.device(self.device).type
+        identity = (
+            self.graph.id,
+            fold.train,
+            held_out,
+            fold.visible,
+            self.plan.unlabelled,
+            config,
+            seed,
+            kind,
+        )
         fit = fit_consisgad(
-            open_source(self.graph, self.fold.visible, device=self.device, as_labelled=True),
-            self.fold.train,
-            None if steps else self.fold.held_out,
-            replace(config, scaling=network.scaling, steps=steps or config.steps),
-            seed=self.config.seed,
+            open_source(self.graph, fold.visible, device=self.device, as_labelled=True),
+            fold.train,
+            held_out,
+            config,
+            seed=seed,
             unlabelled_rows=self.plan.unlabelled,
             labels=self.plan.labels,
+            checkpoint=self.checkpoints.of(source.ranks, *identity) if self.checkpoints else None,
         )
         curves = {f"{network.scaling}/{name}": curve for name, curve in fit.curves.items()}
         return Fitted(fit.model, curves, fit.best_step)

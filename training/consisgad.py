@@ -11,8 +11,11 @@ from ringfence.graph.schema import NO_LABEL
 from ringfence.graph.source import FolderSource
 from ringfence.models.consisgad import Architecture, ConsisGAD
 from ringfence.progress import progress
-from training.batches import LabelledRows, Labels, Rows, UnlabelledRows
+from training.batches import Batches, LabelledRows, Labels, Rows, UnlabelledRows
+from training.checkpoints import Checkpoint
 from training.consistency import ConsisGADConfig, Losses, Trainer
+from training.feeding import feed
+from training.replicas import Replicate, alone, mean_over, pool_statistics, replicas
 from training.stopping import Best, Validation
 
 __all__ = ["ConsisGADConfig", "Fit", "Run", "fit_consisgad"]
@@ -44,8 +47,9 @@ class Run:
         labels: Labels,
         config: ConsisGADConfig,
         unlabelled_rows: Rows | None = None,
+        replicate: Replicate = alone,
     ) -> None:
-        graph, device = source.graph, source.device
+        graph, device = source.graph, source.home
         schema, classes = graph.schema, len(graph.schema.classes)
         if len(np.unique(labels)) < 2:
             found = f"only class {schema.classes[labels[0]]!r}" if len(labels) else "no labels"
@@ -79,15 +83,25 @@ class Run:
         typical = torch.cat([self.labelled.draw(SCALER_SAMPLE // 8)[0], self.unlabelled.draw(SCALER_SAMPLE)])
         sample = source.subgraph(torch.unique(typical), graph.needs((1,)))
         self.trainer = Trainer(
-            ConsisGAD.untrained(self.needs, architecture, sample), config, self.labelled.bias
+            ConsisGAD.untrained(self.needs, architecture, sample),
+            config,
+            self.labelled.bias.to(source.device),
+            replicate,
         )
-        self.generator = torch.Generator(device).manual_seed(int(torch.randint(2**62, ())))
+        sizes = (self.batch, config.unlabelled_batch)
+        self.batches = Batches(source, self.needs, self.labelled, self.unlabelled, sizes)
+        self.feed = feed(self.batches, self.trainer.step)
 
-    def step(self) -> Losses:
-        """Lines 2 and 3 of Algorithm 1, then the rest of it on one sampled subgraph."""
-        rows, labels = self.labelled.draw(self.batch)
-        rows = torch.cat([rows, self.unlabelled.draw(self.config.unlabelled_batch)])
-        return self.trainer.step(self.source.subgraph(rows, self.needs, self.generator), labels)
+    def step(self, count: int = 1) -> Losses:
+        """Take `count` steps, and give their mean losses. Only the end of this waits for the device."""
+        ranks, losses = self.source.ranks, torch.stack(list(self.feed(count)))
+        pool_statistics(ranks, self.trainer.detector, self.trainer.average)
+        return Losses(*mean_over(ranks, losses.mean(0)))
+
+    @property
+    def state(self) -> dict[str, object]:
+        """All that a later step depends on."""
+        return vars(self.trainer) | {f"random {n}": each for n, each in enumerate(self.batches.generators)}
 
 
 def fit_consisgad(
@@ -99,6 +113,7 @@ def fit_consisgad(
     seed: int,
     unlabelled_rows: Rows | None = None,
     labels: Labels | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Fit:
     """Train on the source's device. On the CPU, a seed and a thread count always give the same model.
 
@@ -106,39 +121,44 @@ def fit_consisgad(
     hold two classes, every step is run and the last is kept. Consistency training and the scalers read
     `unlabelled_rows`: by default every node, or in a timed graph the training rows.
     `labels` has a class for every row of the graph, and is by default the graph's own.
+    On a partition, every rank makes this call and gets the same model.
     """
     labels = source.graph.labels if labels is None else labels
     val_rows = np.asarray(() if val_rows is None else val_rows, np.int64)
     train_labels, val_labels = _known(labels[train_rows], "training"), _known(labels[val_rows], "validation")
-    with torch.random.fork_rng([source.device] if source.device.type == "cuda" else []):
+    gpus = [source.device] if source.device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), replicas(source.ranks, source.device) as replicate:
         torch.manual_seed(seed)
-        run = Run(source, train_rows, train_labels, config, unlabelled_rows)
+        run = Run(source, train_rows, train_labels, config, unlabelled_rows, replicate)
         telling = len(np.unique(val_labels)) > 1
         validation = Validation(source, run.needs, val_rows, val_labels) if telling else None
-        return _train(run, validation)
+        return _train(run, validation, checkpoint)
 
 
-def _train(run: Run, validation: Validation | None) -> Fit:
-    model, steps, interval = run.trainer.average, run.steps, max(run.steps // CHECKS, 1)
-    best, recent = Best(model), []
+def _train(run: Run, validation: Validation | None, checkpoint: Checkpoint | None) -> Fit:
+    model, interval = run.trainer.average, max(run.steps // CHECKS, 1)
+    best, step = Best(model), 0
     curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
-    for step in progress(range(1, steps + 1), f"Training ConsisGAD ({run.config.scaling})"):
-        recent.append(torch.stack(run.step()))
-        if step % interval and step < steps:
-            continue
-        means, recent = torch.stack(recent).mean(0), []
-        if not means.isfinite().all():
-            raise InputError(f"Training diverged by step {step}. Lower learning_rate.")
-        for name, value in zip(Losses._fields, means.tolist(), strict=True):
-            curves[name].append((step, value))
-        if validation is None:
-            best.step = step
-            continue
-        merit = validation.merit(model)
-        curves["val_merit"].append((step, merit))
-        best.offer(model, merit, step)
-        if step - best.step >= PATIENCE * interval:
+    state = run.state | {"best": best.model}
+    if checkpoint and (saved := checkpoint.restore(state)):
+        step, best.step, best.merit = saved["step"], saved["best_step"], saved["best_merit"]
+        curves |= {name: [(at, value) for at, value in curve] for name, curve in saved["curves"].items()}
+    for start in progress(range(step, run.steps, interval), f"Training ConsisGAD ({run.config.scaling})"):
+        if start - best.step >= PATIENCE * interval:
             break
+        step = min(start + interval, run.steps)
+        figures = {name: loss.item() for name, loss in run.step(step - start)._asdict().items()}
+        if not np.isfinite(list(figures.values())).all():
+            raise InputError(f"Training diverged by step {step}. Lower learning_rate.")
+        if validation:
+            figures["val_merit"] = validation.merit(model)
+        best.offer(model, figures.get("val_merit", 0), step)
+        for name, value in figures.items():
+            curves[name].append((step, value))
+        if checkpoint:
+            checkpoint.save(
+                state, {"step": step, "best_step": best.step, "best_merit": best.merit, "curves": curves}
+            )
     return Fit(best.model.cpu(), dict(curves), best.step)
 
 

@@ -27,8 +27,9 @@ class Replayed:
             torch.cuda.synchronize()
             return result
         if self._captured is None:
+            # Another thread may be pinning the next batch, which the default mode would take for a fault.
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph):
+            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                 self._captured = graph, self._step()
         graph, result = self._captured
         graph.replay()

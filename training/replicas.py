@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
@@ -11,23 +10,21 @@ from torch.nn.parallel import DistributedDataParallel
 
 from ringfence.graph.ranks import ALONE, Ranks
 
-Pass = Callable[[Any], Tensor]
-Replicate = Callable[[nn.Module, Pass], Pass]  # Takes a module and the method of it that starts a step.
+Replicate = Callable[[nn.Module], nn.Module]
 
 TIMEOUT = timedelta(minutes=10)  # For a rank that is silent. One that has died is noticed at once.
 
 
-def alone(module: nn.Module, forward: Pass) -> Pass:
-    return forward
+def alone(module: nn.Module) -> nn.Module:
+    return module
 
 
-class _Weights(nn.Module):
-    """A module as DDP should see it: no buffers to send on every step, and no empty weight to wait for."""
+class _WithoutBuffers(nn.Module):
+    """DDP would send rank 0's scalers and norm statistics on every step."""
 
-    def __init__(self, module: nn.Module, forward: Pass) -> None:
+    def __init__(self, module: nn.Module) -> None:
         super().__init__()
-        self.weights = nn.ParameterList(weight for weight in module.parameters() if weight.numel())
-        self.forward = forward
+        self.weights, self.forward = nn.ParameterList(module.parameters()), module.__call__
 
 
 @contextmanager
@@ -41,7 +38,7 @@ def replicas(ranks: Ranks, device: torch.device) -> Iterator[Replicate]:
         return
     group = distributed.new_group(backend="nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
     try:
-        yield lambda module, forward: DistributedDataParallel(_Weights(module, forward), process_group=group)
+        yield lambda module: DistributedDataParallel(_WithoutBuffers(module), process_group=group)
     finally:
         distributed.destroy_process_group(group)
 

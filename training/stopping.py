@@ -17,7 +17,7 @@ CHUNK = 1024
 
 
 class Validation:
-    """A fixed sample of validation nodes, with their subgraphs.
+    """A fixed sample of validation nodes, with the subgraphs of this rank's share.
 
     Each class has the same quota, so a rare one is kept whole; weights restore the true shares.
     """
@@ -29,12 +29,14 @@ class Validation:
         chosen = np.concatenate([order[labels[order] == label][:quota] for label in range(len(counts))])
         self.labels = labels[chosen]
         self.weights = (counts / quota).clip(min=1)[self.labels]
-        nodes = torch.tensor(rows[chosen], dtype=torch.int64, device=source.device)
-        self.subgraphs = [source.subgraph(chunk, needs) for chunk in torch.split(nodes, CHUNK)]
+        self._source, self._rows = source, rows[chosen].astype(np.int64)
+        nodes = torch.from_numpy(self._rows)
+        self._subgraphs = [source.subgraph(chunk, needs) for chunk in nodes[source.share(nodes)].split(CHUNK)]
 
     def merit(self, model: ConsisGAD) -> float:
         """The mean of AUROC and AUPRC for two classes, and otherwise accuracy."""
-        scores = torch.cat([model.predict(subgraph) for subgraph in self.subgraphs]).cpu().numpy()
+        own = torch.cat([model.predict(subgraph) for subgraph in self._subgraphs]).cpu().numpy()
+        scores = self._source.shared(lambda _: own, self._rows)
         if scores.shape[1] > 2:
             return float(np.average(scores.argmax(1) == self.labels, weights=self.weights))
         metrics = (roc_auc_score, average_precision_score)
@@ -45,8 +47,9 @@ class Best:
     """The best network so far. A tie goes to the later one, which has learnt more."""
 
     def __init__(self, model: ConsisGAD) -> None:
-        self.model, self.merit, self.step = model, -math.inf, 0
+        self.model, self.merit, self.step = copy.deepcopy(model), -math.inf, 0
 
     def offer(self, model: ConsisGAD, merit: float, step: int) -> None:
         if merit >= self.merit:
-            self.model, self.merit, self.step = copy.deepcopy(model), merit, step
+            self.model.load_state_dict(model.state_dict())
+            self.merit, self.step = merit, step

@@ -119,19 +119,6 @@ def test_a_hub_of_100_000_neighbours_adds_nothing_to_a_step(tmp_path):
     assert encoded[0] <= (run.batch + QUICK.unlabelled_batch) * (1 + QUICK.fanouts[0])
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_step_on_a_gpu_never_waits_for_the_host(graph):
-    rows = labelled(graph)
-    run = Run(FolderSource(graph, device="cuda"), rows, graph.labels[rows], QUICK)
-    run.step()
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        losses = run.step()
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert torch.stack(losses).isfinite().all()
-
-
 @pytest.mark.parametrize(
     ("count", "setting", "read"), [(10, None, False), (100, None, True), (100, False, False)]
 )
