@@ -10,13 +10,14 @@ import pytest
 from model_registry.registry import Registry
 from ringfence.errors import RegistryError
 from ringfence.graph.build import write_graph
-from ringfence.graph.schema import NO_LABEL
+from ringfence.graph.schema import DAY, NO_LABEL
 from ringfence.graph.writes import LabelWrite, NodeWrite
 from ringfence.settings import Settings
 from ringfence.store.export import export
 from ringfence.store.publish import publish
 from ringfence.store.retrains import last_retrain
 from ringfence.store.store import Store
+from tests.fits import KINDS
 from tests.graphs import START, plain_graph
 from tests.servers import wait_until
 from tests.service.running import quick_model
@@ -112,3 +113,23 @@ def test_the_schedule_outlives_failures_and_stops_on_sigterm(store):
         lines = [json.loads(schedule.stderr.readline()) for _ in range(2)]
         schedule.terminate()
     assert ([line["outcome"] for line in lines], schedule.returncode) == (["failed"] * 2, 0)
+
+
+@pytest.mark.parametrize("kind", ["transactions", "transfers", "three classes"])
+def test_each_kind_of_graph_gets_a_verdict_on_labels_that_came_live(store, tmp_path, kind):
+    if kind == "three classes":
+        third = np.where((CONTENTS.labels == 0) & (CONTENTS.values[:, 0] < -1), 2, CONTENTS.labels)
+        contents = replace(CONTENTS, schema=replace(CONTENTS.schema, classes=("0", "1", "2")), labels=third)
+    else:
+        contents = KINDS[kind](1500)
+    graph, registry = write_graph(contents, tmp_path / "graph"), Registry()
+    early = np.arange(len(graph)) < 500 if graph.times is None else graph.times < START + 20 * DAY
+    publish(
+        write_graph(replace(contents, labels=np.where(early, graph.labels, NO_LABEL)), tmp_path / "old"),
+        store,
+    )
+    registry.promote(registry.register(quick_model(graph, split=early.astype(np.int8))))
+    late = np.flatnonzero(~early & (graph.labels != NO_LABEL))
+    store.write([LabelWrite(f"n{row}", str(graph.labels[row]), START + 70 * DAY, START) for row in late])
+    cycle = retrain()
+    assert (cycle.outcome, "unseen labels" in cycle.message) == ("promoted", True), cycle.message
