@@ -82,7 +82,7 @@ async def _lifespan(app: Service) -> AsyncIterator[None]:
     # Batches are too small to share between threads; more cores are for more workers.
     torch.set_num_threads(1)
     with app.audit.running() if app.audit else nullcontext(), app.handlers.running():
-        # torch and MLflow leave a million objects that every full collection would walk, for 100 ms.
+        # torch and MLflow leave a great many objects, which every full collection would walk.
         gc.freeze()
         # Requests free their objects by reference count, so frequent collections find nothing.
         gc.set_threshold(50_000)

@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 from ringfence.graph.build import write_graph
 from service.client import Node, ServiceError
 from service.handlers import SCORE
-from tests.graphs import plain_graph
+from tests.graphs import plain_graph, transfers_graph
 from tests.servers import wait_until
 from tests.service.running import Deployment, offline_scores, quick_model
 
@@ -58,7 +58,7 @@ def test_a_service_with_no_model_is_alive_and_says_what_to_run(started):
 
 def test_every_reply_comes_from_one_model_and_one_graph_while_both_are_switched(service):
     old_graph, stop, replies = service.graph, Event(), []
-    models = {1: service.model}
+    models = {1: service.registry.load(1)[1]}
     version = service.registry.register(newer := quick_model(old_graph, seed=1))
     models[version] = newer
 
@@ -121,6 +121,15 @@ def test_with_many_classes_a_score_names_its_class_and_flags_nothing(service):
     service.await_version(service.registry.promote(service.registry.register(quick_model(service.graph))))
     scores = service.client.score(IDS).scores
     assert {(entry.class_, entry.flagged) for entry in scores} == {(name, None) for name in "xyz"}
+
+
+def test_a_transfer_scores_both_its_accounts_even_one_never_seen(service):
+    service.launch(transfers_graph()).await_version(service.version)
+    reply = service.client.transactions([{"src": "n0", "dst": "fresh", "time": "2025-01-01", "amount": 5}])
+    assert [entry.node_id for entry in reply.scores] == ["n0", "fresh"]
+    later = [entry.score for entry in service.client.score(["n0", "fresh"]).scores]
+    assert None not in later
+    assert [entry.score for entry in reply.scores] == pytest.approx(later, abs=1e-5)
 
 
 def test_a_store_that_is_down_gives_503_and_keeps_what_it_acknowledged(service):

@@ -13,6 +13,7 @@ CALLS = [
     ("post", "/transactions", {"transactions": [{"a": []}]}),
     ("delete", "/nodes/{id}", None),
     ("get", "/model", None),
+    ("get", "/drift", None),
     ("get", "/healthz", None),
     ("get", "/readyz", None),
 ]
