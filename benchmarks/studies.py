@@ -22,8 +22,11 @@ from ringfence.graph.build import write_graph
 from ringfence.graph.contents import Part
 from ringfence.graph.dgl import from_dgl, read_dgl
 from ringfence.graph.folder import MANIFEST, Graph
+from ringfence.graph.schema import NO_LABEL
 from training.device import choose_device
 from training.label_rates import draw_split
+
+UNLABELLED = {"amazon": 3305}  # The file gives its first nodes a label of 0, although they have none.
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class Trial:
     def rows(self, graph: Graph) -> list[np.ndarray]:
         """Those that train, validate and test."""
         if not isinstance(self.labels, str):
-            return list(draw_split(graph.labels, self.labels, self.seed).values())
+            labels = np.where(np.arange(len(graph)) < UNLABELLED.get(self.graph, 0), NO_LABEL, graph.labels)
+            return list(draw_split(labels, self.labels, self.seed).values())
         parts = np.where(graph.labels >= 0, graph.splits[self.labels], Part.NONE)
         return [np.flatnonzero(parts == part) for part in (Part.TRAIN, Part.VAL, Part.TEST)]
 

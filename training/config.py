@@ -11,6 +11,7 @@ from ringfence.errors import InputError
 from ringfence.models.encoding import Scaling
 from training.consisgad import ConsisGADConfig
 from training.grand import GrandConfig
+from training.presets import PRESETS
 from training.trees import ForestConfig
 
 
@@ -39,6 +40,8 @@ class TrainConfig(BaseModel):
     def model_post_init(self, context: Any, /) -> None:
         if self.precision is not None and self.alert_rate is not None:
             raise InputError("A threshold can aim at a precision or at an alert rate. Give only one.")
+        if self.model == "blend" and "all" in self.consisgad.fanouts:
+            raise InputError('Forests read samples, so a fan-out of "all" needs --model consisgad.')
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Self:
@@ -51,15 +54,28 @@ class TrainConfig(BaseModel):
 
     @classmethod
     def load(cls, file: Path | None = None, **overrides: object) -> Self:
-        """The defaults, then the TOML file, then those overrides that are not None."""
+        """The defaults, then any preset, then the TOML file, then those overrides that are not None."""
         try:
             settings = tomllib.loads(file.read_text("utf-8-sig")) if file else {}
         except ValueError as error:
             raise InputError(f"{file} is not a TOML file: {error}") from error
+        given = {name: value for name, value in overrides.items() if value is not None}
+        if (preset := given.pop("preset", settings.pop("preset", None))) is not None:
+            settings = _over_preset(settings, preset)
         network = settings.get("consisgad")
         if isinstance(network, dict) and "scaling" in network:
             settings.setdefault("scalings", [network["scaling"]])
-        given = {name: value for name, value in overrides.items() if value is not None}
         if given.keys() & {"precision", "alert_rate"}:
             settings |= {"precision": None, "alert_rate": None}
         return cls.from_dict(settings | given)
+
+
+def _over_preset(settings: dict[str, Any], preset: object) -> dict[str, Any]:
+    if not isinstance(preset, str) or preset not in PRESETS:
+        raise InputError(f"The preset must be one of {', '.join(PRESETS)}, not {preset!r}.")
+    own = settings.get("consisgad", {})
+    return (
+        {"model": "consisgad"}
+        | settings
+        | {"consisgad": PRESETS[preset] | own if isinstance(own, dict) else own}
+    )

@@ -7,22 +7,22 @@ import numpy as np
 import torch
 
 from ringfence.errors import InputError
-from ringfence.graph.schema import NO_LABEL
+from ringfence.graph.schema import NO_LABEL, WHOLE
 from ringfence.graph.source import FolderSource
-from ringfence.models.consisgad import Architecture, ConsisGAD
+from ringfence.models.consisgad import ConsisGAD
 from ringfence.progress import progress
 from training.batches import Batches, LabelledRows, Labels, Rows, UnlabelledRows
 from training.checkpoints import Checkpoint
-from training.consistency import ConsisGADConfig, Losses, Trainer
+from training.consisgad_config import ConsisGADConfig
+from training.consistency import Losses
 from training.feeding import feed
 from training.replicas import Replicate, alone, mean_over, pool_statistics, replicas
 from training.stopping import Best, Validation
+from training.variants import trainer_for
 
 __all__ = ["ConsisGADConfig", "Fit", "Run", "fit_consisgad"]
 
 SCALER_SAMPLE = 4096
-CHECKS = 16  # Times that a run is validated, if it goes to its last step.
-PATIENCE = 6  # Checks without a gain that end a run.
 # Unless they are set, the batch and then the steps grow with the labels, within these bounds.
 BATCHES, STEPS = (64, 256), (320, 800)
 BATCHES_AN_EPOCH, EPOCHS = 16, 16
@@ -55,7 +55,7 @@ class Run:
             found = f"only class {schema.classes[labels[0]]!r}" if len(labels) else "no labels"
             raise InputError(f"The training nodes have {found}. Training needs labels of two classes.")
         # Decay is a prior, so it falls as 1/n. Noise is a kernel's width, which falls as the fifth root.
-        scarcity = min(FEW_LABELS / len(labels), 1)
+        scarcity = min(FEW_LABELS / len(labels), 1) if config.optimizer == "adamw" else 1
         config = replace(
             config, weight_decay=config.weight_decay * scarcity, noise=config.noise * scarcity**0.2
         )
@@ -71,22 +71,16 @@ class Run:
             self.unlabelled = UnlabelledRows(range(len(graph)) if everything else self.labelled.rows, device)
 
         covered = schema.kind != "transactions" and len(labels) >= LABELLED_SHARE * len(graph)
-        telling = covered or schema.label_delay is not None
-        self.needs = graph.needs(config.fanouts, labels=telling if config.labels is None else config.labels)
-        architecture = Architecture(
-            classes=classes,
-            scaling=config.scaling,
-            width=config.width,
-            dropout=config.dropout,
-            noise=config.noise,
-        )
+        telling = (covered or schema.label_delay is not None) and WHOLE not in config.hops
+        self.needs = graph.needs(config.hops, labels=telling if config.labels is None else config.labels)
         typical = torch.cat([self.labelled.draw(SCALER_SAMPLE // 8)[0], self.unlabelled.draw(SCALER_SAMPLE)])
         sample = source.subgraph(torch.unique(typical), graph.needs((1,)))
-        self.trainer = Trainer(
-            ConsisGAD.untrained(self.needs, architecture, sample),
+        self.trainer = trainer_for(config)(
+            ConsisGAD.untrained(self.needs, config.architecture(classes), sample),
             config,
             self.labelled.bias.to(source.device),
             replicate,
+            exact=(self.labelled.rows, self.labelled.labels),
         )
         sizes = (self.batch, config.unlabelled_batch)
         self.batches = Batches(source, self.needs, self.labelled, self.unlabelled, sizes)
@@ -136,7 +130,7 @@ def fit_consisgad(
 
 
 def _train(run: Run, validation: Validation | None, checkpoint: Checkpoint | None) -> Fit:
-    model, interval = run.trainer.average, max(run.steps // CHECKS, 1)
+    model, interval = run.trainer.average, max(run.steps // run.config.checks, 1)
     best, step = Best(model), 0
     curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
     state = run.state | {"best": best.model}
@@ -144,7 +138,7 @@ def _train(run: Run, validation: Validation | None, checkpoint: Checkpoint | Non
         step, best.step, best.merit = saved["step"], saved["best_step"], saved["best_merit"]
         curves |= {name: [(at, value) for at, value in curve] for name, curve in saved["curves"].items()}
     for start in progress(range(step, run.steps, interval), f"Training ConsisGAD ({run.config.scaling})"):
-        if start - best.step >= PATIENCE * interval:
+        if start - best.step >= run.config.patience * interval:
             break
         step = min(start + interval, run.steps)
         figures = {name: loss.item() for name, loss in run.step(step - start)._asdict().items()}

@@ -1,85 +1,22 @@
-"""One step of ConsisGAD's training: Algorithm 1 of the paper, and its settings."""
+"""One step of ConsisGAD's training: Algorithm 1 of the paper."""
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ringfence.errors import InputError
 from ringfence.graph.subgraph import Subgraph
 from ringfence.models.augmenter import MaskAugmenter
 from ringfence.models.consisgad import ConsisGAD
-from ringfence.models.encoding import Scaling
+from training.consisgad_config import ConsisGADConfig, Distance
 
-MOST_HOPS, MOST_NEIGHBOURS = 4, 32
-RANGES = {
-    "width": (2, 1024),
-    "dropout": (0, 0.95),
-    "noise": (0, 10),
-    "steps": (1, 10**7),
-    "labelled_batch": (1, 2**16),
-    "unlabelled_batch": (1, 2**16),
-    "balance": (0, 1),
-    "learning_rate": (1e-6, 1),
-    "weight_decay": (0, 10),
-    "averaging": (0, 0.9999),
-    "consistency_weight": (0, 100),
-    "normal_threshold": (0, 1),
-    "fraud_threshold": (0, 1),
-    "drop_ratio": (0, 0.95),
-    "temperature": (1e-6, 10),
-    "label_consistency_weight": (0, 100),
-    "augmenter_learning_rate": (1e-6, 1),
+DISTANCES: dict[Distance, Callable[[Tensor, Tensor], Tensor]] = {
+    "euclidean": torch.pairwise_distance,
+    "cosine": lambda first, second: 1 - torch.cosine_similarity(first, second),
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class ConsisGADConfig:
-    """The network and its training. docs/consisgad.md explains each setting."""
-
-    scaling: Scaling = "log"
-    fanouts: tuple[int, ...] = (16,)
-    labels: bool | None = None
-    width: int = 32
-    dropout: float = 0.3
-    noise: float = 0.3
-
-    steps: int | None = None
-    labelled_batch: int | None = None
-    unlabelled_batch: int = 128
-    balance: float = 0.5
-    learning_rate: float = 0.005
-    weight_decay: float = 1.0
-    averaging: float = 0.95
-
-    consistency_weight: float = 2.0
-    normal_threshold: float = 0.9  # τ_n
-    fraud_threshold: float = 0.7  # τ_a
-    drop_ratio: float = 0.2  # ξ
-    temperature: float = 0.1  # t
-    label_consistency_weight: float = 1.0  # α
-    augmenter_learning_rate: float = 0.005
-
-    def __post_init__(self) -> None:
-        if self.scaling not in get_args(Scaling):
-            raise InputError(f"consisgad.scaling must be one of {get_args(Scaling)}, not {self.scaling!r}.")
-        if not 1 <= len(self.fanouts) <= MOST_HOPS or not all(
-            1 <= k <= MOST_NEIGHBOURS for k in self.fanouts
-        ):
-            raise InputError(
-                f"consisgad.fanouts must be 1 to {MOST_HOPS} numbers from 1 to {MOST_NEIGHBOURS}, "
-                f"not {list(self.fanouts)}."
-            )
-        for name, (low, high) in RANGES.items():
-            value = getattr(self, name)
-            if value is not None and not low <= value <= high:
-                raise InputError(f"consisgad.{name} must be from {low} to {high}, not {value}.")
-        if self.width * self.drop_ratio < 0.5:
-            raise InputError(f"consisgad.drop_ratio {self.drop_ratio} masks nothing at width {self.width}.")
 
 
 class PseudoLabelled(NamedTuple):
@@ -91,6 +28,13 @@ class PseudoLabelled(NamedTuple):
 
     def mean(self, losses: Tensor) -> Tensor:
         return (losses * self.confident).mean()
+
+    def corrected(self, nodes: Tensor, rows: Tensor, labels: Tensor) -> "PseudoLabelled":
+        """Appendix E.9: those of the `nodes` that are among the training `rows` get their true `labels`."""
+        known, places = (nodes[:, None] == rows).max(1)
+        return PseudoLabelled(
+            self.embeddings, labels[places].where(known, self.labels), self.confident | known
+        )
 
 
 class Losses(NamedTuple):
@@ -115,18 +59,23 @@ class Trainer:
         config: ConsisGADConfig,
         sampling_bias: Tensor,
         replicate: Callable[[nn.Module], nn.Module] = lambda module: module,
+        exact: tuple[Tensor, Tensor] | None = None,
     ) -> None:
-        """`replicate` wraps the two trained modules, as `DistributedDataParallel` does."""
+        """`replicate` wraps the two trained modules, as `DistributedDataParallel` does.
+
+        `exact` is the training rows and their labels, for `config.exact_labels`.
+        """
         device = sampling_bias.device
         self.config, self.sampling_bias = config, sampling_bias
+        self.exact = [tensor.to(device) for tensor in exact] if exact and config.exact_labels else None
         self.steps = torch.zeros((), device=device)
         self.detector = detector.to(device).train()
         self.average = copy.deepcopy(detector).eval().requires_grad_(False)
-        width = detector.predictor.in_features
-        self.augmenter = MaskAugmenter(width, config.drop_ratio, config.temperature).to(device)
+        width, spared = 2 * config.width, 0 if config.mask_own else config.width
+        self.augmenter = MaskAugmenter(width, config.drop_ratio, config.temperature, spared).to(device)
         self.embed, self.mask = replicate(self.detector), replicate(self.augmenter)
         gpu = device.type == "cuda"
-        self.detector_optimizer = torch.optim.AdamW(
+        self.detector_optimizer = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}[config.optimizer](
             detector.parameters(),
             config.learning_rate,
             weight_decay=config.weight_decay,
@@ -152,28 +101,36 @@ class Trainer:
         """Lines 4 to 10."""
         embeddings = self.average(subgraph)[labelled:]
         confidence, labels = self.average.classify(embeddings).softmax(1).max(1)
-        return PseudoLabelled(embeddings, labels, confidence >= self.thresholds[labels])
+        pseudo = PseudoLabelled(embeddings, labels, confidence >= self.thresholds[labels])
+        return pseudo.corrected(subgraph.levels[0].nodes[labelled:], *self.exact) if self.exact else pseudo
 
     def update_augmenter(self, pseudo: PseudoLabelled) -> tuple[Tensor, Tensor]:
         """Lines 11 to 15: masks that move an embedding far and keep its label. Gives them and the loss."""
         masks = self.mask(pseudo.embeddings)
         augmented = masks * pseudo.embeddings
         inconsistency = cross_entropy(self.average.classify(augmented), pseudo.labels, reduction="none")
-        diversity = torch.pairwise_distance(augmented, pseudo.embeddings)
+        diversity = self.config.diversity_weight * DISTANCES[self.config.distance](
+            augmented, pseudo.embeddings
+        )
         loss = pseudo.mean(self.config.label_consistency_weight * inconsistency - diversity)
-        _descend(self.augmenter_optimizer, loss)
+        descend(self.augmenter_optimizer, loss)
         return masks.detach(), loss.detach()
 
     def update_detector(
         self, subgraph: Subgraph, labels: Tensor, pseudo: PseudoLabelled, masks: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Lines 16 to 21: fit the labels, and the pseudo-labels from masked embeddings."""
-        labelled, unlabelled = self.embed(subgraph).split([len(labels), len(masks)])
+        labelled, unlabelled = self.embed_both(subgraph, len(labels))
         supervised = cross_entropy(self.detector.classify(labelled) + self.sampling_bias, labels)
         augmented = self.detector.classify(masks * unlabelled)
         consistency = pseudo.mean(cross_entropy(augmented, pseudo.labels, reduction="none"))
-        _descend(self.detector_optimizer, supervised + self.config.consistency_weight * consistency)
+        descend(self.detector_optimizer, supervised + self.config.consistency_weight * consistency)
         return supervised.detach(), consistency.detach()
+
+    def embed_both(self, subgraph: Subgraph, labelled: int) -> tuple[Tensor, Tensor]:
+        """The embeddings of the labelled nodes and of the unlabelled ones, in one pass."""
+        first, rest = self.embed(subgraph).split([labelled, len(subgraph) - labelled])
+        return first, rest
 
     def update_average(self) -> None:
         self.steps += 1
@@ -182,7 +139,7 @@ class Trainer:
         torch._foreach_lerp_(self.averaged, self.current, [weight] * len(self.averaged))
 
 
-def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
     optimizer.zero_grad()
     torch.autograd.backward(loss)
     optimizer.step()

@@ -16,14 +16,19 @@ def sharpen(scores: Tensor, drop_ratio: float, temperature: float) -> Tensor:
 
 
 class MaskAugmenter(nn.Module):
-    """The mask of equation 8, SHARPEN(Wh + b; ξ), rescaled as dropout is: [n, d] to [n, d]."""
+    """The mask of equation 8, SHARPEN(Wh + b; ξ), rescaled as dropout is: [n, d] to [n, d].
 
-    def __init__(self, width: int, drop_ratio: float, temperature: float) -> None:
+    The first `spared` dimensions are neither read nor masked.
+    """
+
+    def __init__(self, width: int, drop_ratio: float, temperature: float, spared: int = 0) -> None:
         super().__init__()
-        self.attention = nn.Linear(width, width)
-        self.drop_ratio, self.temperature = drop_ratio, temperature
+        self.attention = nn.Linear(width - spared, width - spared)
+        self.drop_ratio, self.temperature, self.spared = drop_ratio, temperature, spared
 
     def forward(self, embeddings: Tensor) -> Tensor:
+        exposed = embeddings[:, self.spared :]
         # Normalised, so that the temperature means the same at any scale of embedding.
-        scores = nn.functional.layer_norm(self.attention(embeddings), embeddings.shape[1:])
-        return sharpen(scores, self.drop_ratio, self.temperature) / (1 - self.drop_ratio)
+        scores = nn.functional.layer_norm(self.attention(exposed), exposed.shape[1:])
+        masks = sharpen(scores, self.drop_ratio, self.temperature) / (1 - self.drop_ratio)
+        return nn.functional.pad(masks, (self.spared, 0), value=1.0)

@@ -1,21 +1,19 @@
-"""Homophily-aware neighbourhood aggregation (ConsisGAD, section 3.1)."""
+"""Homophily-aware neighbourhood aggregation (ConsisGAD, section 3.1), and the layers it is compared with.
 
-from dataclasses import dataclass
+Each is built from (width, relations, edge features), and gives [n, width] from the states of a level,
+[n, width], and of the next one, [m, width].
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from ringfence.models.neighbours import Emphasis, Neighbours
+
 # A mean over neighbours varies far less than a node's own state, which would drown it at first.
 NEIGHBOUR_GAIN = 3
-
-
-@dataclass(frozen=True)
-class Neighbours:
-    """A hop as every layer reads it, for n nodes with k slots per relation."""
-
-    index: Tensor  # [n, relations, k] int64 rows of the next level.
-    weights: Tensor  # [n, relations, k] each slot's share in AGGR; zero for an empty slot.
-    features: Tensor | None  # [n, relations, k, edge features]
 
 
 class HomophilyLayer(nn.Module):
@@ -35,16 +33,64 @@ class HomophilyLayer(nn.Module):
         )
         self.output = nn.Linear(relations * width, width, bias=False)
         self.norm = nn.BatchNorm1d(width)
-        self.relation: Tensor
-        self.register_buffer("relation", torch.arange(relations)[:, None], persistent=False)
 
     def forward(self, near: Tensor, far: Tensor, neighbours: Neighbours) -> Tensor:
-        """[n, width] from the states of a level, [n, width], and of the next one, [m, width]."""
-        n, relations, _ = neighbours.index.shape
-        rows = torch.add(self.relation, neighbours.index, alpha=relations)
-        edges = nn.functional.embedding(rows, self.neighbour(far).view(-1, near.shape[1]))
-        edges += self.target(near).view(n, relations, 1, -1)
+        edges = neighbours.of_far(self.neighbour(far))
+        edges += neighbours.of_near(self.target(near))
         if neighbours.features is not None:
             edges += neighbours.features @ self.edge
-        summed = neighbours.weights.unsqueeze(2) @ edges.relu_()
-        return torch.selu(self.norm(self.output(summed.view(n, -1)) + near))
+        return torch.selu(self.norm(self.output(neighbours.aggregate(edges.relu_())) + near))
+
+
+class SageLayer(nn.Module):
+    """GraphSAGE (Hamilton et al., 2017): the node's state beside each relation's mean."""
+
+    def __init__(self, width: int, relations: int, edge_features: int) -> None:
+        super().__init__()
+        self.output = nn.Linear((1 + relations) * width, width)
+
+    def forward(self, near: Tensor, far: Tensor, neighbours: Neighbours) -> Tensor:
+        means = neighbours.aggregate(neighbours.of_far(far.repeat(1, neighbours.relations)))
+        return torch.selu(self.output(torch.cat([near, means], 1)))
+
+
+class ConvolutionLayer(nn.Module):
+    """A GCN (Kipf and Welling, 2017) over all the relations at once, with self loops."""
+
+    def __init__(self, width: int, relations: int, edge_features: int) -> None:
+        super().__init__()
+        self.output = nn.Linear(width, width)
+
+    def forward(self, near: Tensor, far: Tensor, neighbours: Neighbours) -> Tensor:
+        degrees = (neighbours.near_degrees, neighbours.far_degrees)
+        near_scale, far_scale = ((each.sum(1, keepdim=True) + 1).rsqrt() for each in degrees)
+        sums = neighbours.aggregate(neighbours.of_far((far * far_scale).repeat(1, neighbours.relations)))
+        total = sums.unflatten(1, (neighbours.relations, -1)).sum(1) + near * near_scale
+        return torch.selu(self.output(total * near_scale))
+
+
+class OwnLayer(nn.Module):
+    """An MLP's, which reads no neighbour."""
+
+    def __init__(self, width: int, relations: int, edge_features: int) -> None:
+        super().__init__()
+        self.output = nn.Linear(width, width)
+
+    def forward(self, near: Tensor, far: Tensor, neighbours: Neighbours) -> Tensor:
+        return torch.selu(self.output(near))
+
+
+class Parts(NamedTuple):
+    layer: Callable[[int, int, int], nn.Module]
+    emphasis: Emphasis
+
+
+Backbone = Literal["homophily", "homophily-sum", "gcn", "sage", "mlp"]
+BACKBONES: dict[Backbone, Parts] = {
+    # A sample hides how many neighbours there are, and their plain sum lets hubs swamp the rest.
+    "homophily": Parts(HomophilyLayer, torch.log1p),
+    "homophily-sum": Parts(HomophilyLayer, torch.positive),
+    "gcn": Parts(ConvolutionLayer, torch.positive),
+    "sage": Parts(SageLayer, torch.ones_like),
+    "mlp": Parts(OwnLayer, torch.ones_like),
+}

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from ringfence.errors import InputError
 from ringfence.graph.schema import DAY, NO_LABEL, Needs
 from ringfence.graph.subgraph import Level, Subgraph
-from ringfence.models.backbone import HomophilyLayer, Neighbours
+from ringfence.models.backbone import BACKBONES, Backbone
 from ringfence.models.encoding import Encoder, Scaler, Scaling
+from ringfence.models.neighbours import Neighbours, neighbours_of
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS = "consisgad.json", "consisgad.safetensors"
@@ -30,10 +31,13 @@ class Architecture:
     width: int
     dropout: float
     noise: float
+    backbone: Backbone = "homophily"
+    hidden: int | None = None
+    hidden_dropout: float = 0.0
 
 
 class ConsisGAD(nn.Module):
-    """A `Subgraph` to class probabilities, with one homophily layer for each hop."""
+    """A `Subgraph` to class probabilities, with one layer of its backbone for each hop."""
 
     encodings: Tensor | None = None  # `encode` of every node of one source, if that was worked out ahead.
 
@@ -41,16 +45,13 @@ class ConsisGAD(nn.Module):
         """The first scaler is for every node. Any others are for a scored node joined to its context."""
         super().__init__()
         self.needs, self.architecture = needs, architecture
-        width = architecture.width
-        self.node_encoder = Encoder(scalers[:1], width, architecture.noise)
-        self.context_encoder = Encoder(scalers[1:], width, architecture.noise) if needs.context else None
+        width, (layer, self.emphasis) = architecture.width, BACKBONES[architecture.backbone]
+        encoding = (width, architecture.hidden or width, architecture.noise, architecture.hidden_dropout)
+        self.node_encoder = Encoder(scalers[:1], *encoding)
+        self.context_encoder = Encoder(scalers[1:], *encoding) if needs.context else None
         edge_features = (needs.kind == "transactions") + needs.labels * architecture.classes
-        self.layers = nn.ModuleList(
-            HomophilyLayer(width, len(needs.relations), edge_features) for _ in needs.fanouts
-        )
-        self.predictor = nn.Linear(2 * width, architecture.classes)
-        for parameter in self.predictor.parameters():
-            nn.init.zeros_(parameter)
+        self.layers = nn.ModuleList(layer(width, len(needs.relations), edge_features) for _ in needs.fanouts)
+        self.predictor = _predictor(architecture)
 
     @classmethod
     def untrained(cls, needs: Needs, architecture: Architecture, sample: Subgraph) -> Self:
@@ -104,10 +105,7 @@ class ConsisGAD(nn.Module):
         return states
 
     def _neighbours(self, subgraph: Subgraph, hop: int) -> Neighbours:
-        index, mask = subgraph.hops[hop].index, subgraph.hops[hop].mask
-        # A sample hides how many neighbours there are, and their plain sum lets hubs swamp the rest.
-        weights = mask * (subgraph.levels[hop].degrees.log1p() / mask.sum(2).clamp_(min=1)).unsqueeze(2)
-        features = []
+        index, features = subgraph.hops[hop].index, []
         if self.needs.kind == "transactions":
             features.append((subgraph.ages(hop) / DAY).log1p_().unsqueeze(3))
         if self.needs.labels:
@@ -115,7 +113,8 @@ class ConsisGAD(nn.Module):
             labels = subgraph.visible_labels() if hop == 0 else torch.full_like(index, NO_LABEL)
             classes = torch.arange(self.architecture.classes, device=index.device)
             features.append((labels.unsqueeze(3) == classes).float())
-        return Neighbours(index, weights, torch.cat(features, 3) if features else None)
+        joined = torch.cat(features, 3) if features else None
+        return neighbours_of(subgraph, hop, len(self.needs.relations), self.emphasis, joined)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -143,6 +142,18 @@ class ConsisGAD(nn.Module):
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise InputError(f"The network in {folder} is missing or damaged: {error}") from error
         return model.eval()
+
+
+def _predictor(architecture: Architecture) -> nn.Module:
+    """Equation 1, after a hidden layer if there is one. It starts undecided."""
+    inputs, hidden = 2 * architecture.width, architecture.hidden
+    last = nn.Linear(hidden or inputs, architecture.classes)
+    for parameter in last.parameters():
+        nn.init.zeros_(parameter)
+    if hidden is None:
+        return last
+    dropout = nn.Dropout(architecture.hidden_dropout)
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ELU(), dropout, nn.LayerNorm(hidden), last)
 
 
 def _raw_inputs(level: Level) -> Tensor:

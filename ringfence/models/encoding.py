@@ -96,20 +96,25 @@ class Scaler(nn.Module):
 class Encoder(nn.Module):
     """[n, columns] raw values to [n, width] states: the scalers' outputs side by side, through an MLP."""
 
-    def __init__(self, scalers: Sequence[Scaler], width: int, noise: float) -> None:
+    def __init__(
+        self, scalers: Sequence[Scaler], width: int, hidden: int, noise: float, dropout: float
+    ) -> None:
         super().__init__()
-        self.scalers, self.noise = nn.ModuleList(scalers), noise
-        self.first = nn.Linear(sum(scaler.outputs for scaler in scalers), width)
+        self.scalers, self.noise, self.drop = nn.ModuleList(scalers), noise, nn.Dropout(dropout)
+        self.first = nn.Linear(sum(scaler.outputs for scaler in scalers), hidden)
         self.first.weight.data *= FIRST_GAIN
-        self.norm = nn.LayerNorm(width)
-        self.second = nn.Linear(width, width)
+        self.norm = nn.LayerNorm(hidden)
+        self.second = nn.Linear(hidden, width)
 
     def forward(self, values: Tensor) -> Tensor:
         inputs = torch.cat([scaler(values) for scaler in self.scalers], 1)
-        if self.training:
+        if not self.training:
+            return elu(self.second(self.norm(elu(self.first(inputs)))))
+        if self.noise:
             # Noise keeps the network smooth between the few nodes that have labels.
             inputs.add_(torch.randn_like(inputs), alpha=self.noise)
-        return elu(self.second(self.norm(elu(self.first(inputs)))))
+        states: Tensor = self.drop(elu(self.second(self.norm(self.drop(elu(self.first(inputs)))))))
+        return states
 
 
 def _commonest(codes: Tensor) -> list[float]:

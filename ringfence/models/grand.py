@@ -75,8 +75,8 @@ class GrandNetwork(nn.Module):
             states = norm(states.flatten(0, 1)).view(states.shape)
             states = nn.functional.dropout(states, self.architecture.dropout, self.training)
             states = states @ self.weights[layer + 1]
-        states = self.mixers[-1](states, adjacency) + self.biases[-1]
-        return states
+        logits: Tensor = self.mixers[-1](states, adjacency) + self.biases[-1]
+        return logits
 
     def forward(self, inputs: Tensor, adjacency: Adjacency) -> Tensor:
         """The last line of Algorithm 1: [n, classes] logits from [n, inputs] scaled values, unperturbed."""

@@ -7,6 +7,9 @@ from typer import Argument, Option
 def command(
     graph: Annotated[Path, Argument(help="A folder made by import, export or partition.")],
     model: Annotated[str | None, Option(help="blend (the default), consisgad, forest or grand.")] = None,
+    preset: Annotated[
+        str | None, Option(help="published: ConsisGAD as in its paper, for offline use.")
+    ] = None,
     split: Annotated[str | None, Option(help="An imported split. By default every label trains.")] = None,
     seed: Annotated[int | None, Option(help="The same seed gives the same model.")] = None,
     precision: Annotated[float | None, Option(help="Flag at this precision, not at the best F1.")] = None,
@@ -26,7 +29,9 @@ def command(
     from training.launch import fit_on_ranks, leads, open_graph
     from training.run import train
 
-    settings = TrainConfig.load(config, model=model, seed=seed, precision=precision, alert_rate=alert_rate)
+    settings = TrainConfig.load(
+        config, model=model, preset=preset, seed=seed, precision=precision, alert_rate=alert_rate
+    )
     opened, saved = open_graph(graph, ranks), Checkpoints(checkpoints) if checkpoints else None
     if not leads(opened):
         fit_on_ranks(opened, settings, ranks=ranks, split=split, device=device, checkpoints=saved)

@@ -11,7 +11,7 @@ from ringfence.graph.source import FolderSource
 from ringfence.models.encoding import Scaler
 from tests.graphs import plain_graph
 from training.consisgad import Run
-from training.consistency import ConsisGADConfig
+from training.consisgad_config import ConsisGADConfig
 
 
 @pytest.fixture(scope="module")

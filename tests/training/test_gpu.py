@@ -103,11 +103,10 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(source, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_partition_trains_under_nccl(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("training.consisgad.PATIENCE", 100)
+def test_a_partition_trains_under_nccl(kind, tmp_path):
     graph = write_graph(with_split(KINDS[kind]()), tmp_path / "graph")
     config = quick("blend")
-    config = config.model_copy(update={"consisgad": replace(config.consisgad, steps=32)})
+    config = config.model_copy(update={"consisgad": replace(config.consisgad, steps=32, patience=100)})
     part = open_graph(partition(graph, 1, tmp_path / "parts").path)
     spread, whole = (fit_on_ranks(each, config, split="s", device="cuda") for each in (part, graph))
     losses = [np.mean([loss for _, loss in fit.curves["log/supervised_loss"]]) for fit in (spread, whole)]
