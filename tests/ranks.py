@@ -30,4 +30,5 @@ def _join(scratch, ranks, function, arguments):
     try:
         return function(ranks, *arguments)
     finally:
-        distributed.destroy_process_group()
+        if distributed.is_initialized():
+            distributed.destroy_process_group()
