@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from time import time_ns
+from time import monotonic, time_ns
 from typing import Any, TypeVar
 
 from msgspec import to_builtins
@@ -49,12 +49,14 @@ WRITE = Limits(batch=1_000, waiting=50_000)
 REHEARSE = Limits(batch=32, waiting=2_000)
 REHEARSE_BULK = Limits(batch=1, waiting=20_000)
 PROBE = Limits(batch=1_000, waiting=1_000)
-REPORT_SECONDS = 4  # Less than a scrape's timeout, so that a silent store costs only its own gauges.
+REPORT_SECONDS = 2  # Less than a scrape's timeout, so that a silent store costs only its own gauges.
 
 
 class Handlers:
     def __init__(self, settings: ServiceSettings, metrics: Metrics) -> None:
         self._settings, self._metrics = settings, metrics
+        self._scrape: asyncio.Future[Report] | None = None
+        self._scrape_due = 0.0
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -160,7 +162,12 @@ class Handlers:
         """Prometheus metrics: counts summed over the workers, and gauges that all replicas share."""
         report = None
         with suppress(RingfenceError, TimeoutError):
-            report = await asyncio.wait_for(self._report.submit(None), REPORT_SECONDS)
+            if self._scrape is None or self._scrape.done():
+                self._scrape, self._scrape_due = self._report.submit(None), monotonic() + REPORT_SECONDS
+                # Taking the error spares a log line about it, once no scrape is waiting any more.
+                self._scrape.add_done_callback(asyncio.Future.exception)
+            # Scrapes share one read and its deadline, so a silent store delays only the first.
+            report = await asyncio.wait_for(asyncio.shield(self._scrape), self._scrape_due - monotonic())
         return self._metrics.render() + render(report)
 
     async def healthz(self) -> Status:
