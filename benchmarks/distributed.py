@@ -25,7 +25,7 @@ from ringfence.graph.folder import Graph
 from ringfence.graph.partitioning import Method, partition
 from ringfence.graph.ranks import Ranks
 from training.config import TrainConfig
-from training.label_rates import draw_split
+from training.label_rates import split_at_rate
 from training.launch import fit_on_ranks, open_graph
 
 
@@ -38,24 +38,14 @@ def measure(folder: Path, ranks: int, split: str | None, config: TrainConfig) ->
 
     start = time.perf_counter()
     with patch.object(Ranks, "ask", counting):
-        parts = split or draw_split(graph.labels, 0.4, 0)
+        parts = split or split_at_rate(graph, 0.4, 0)
         metrics = fit_on_ranks(graph, config, ranks=ranks, split=parts, device="cpu").metrics
     return {
         "test AUPRC": 100 * metrics["test_auprc"],
         "remote reads, %": 100 * reads[0] / max(reads[1], 1),
-        "peak MB": kilobytes("VmHWM", Path("/proc/self/status").read_text()) / 1000,
-        "graph MB": sum(
-            kilobytes("Rss", mapping)
-            for mapping in re.split(r"\n(?=[0-9a-f]+-)", Path("/proc/self/smaps").read_text())
-            if str(folder.resolve()) in mapping
-        )
-        / 1000,
+        "peak MB": int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6,
         "seconds": time.perf_counter() - start,
     }
-
-
-def kilobytes(field: str, text: str) -> int:
-    return int(re.findall(rf"\b{field}:\s+(\d+)", text)[0])
 
 
 def trial(

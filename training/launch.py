@@ -113,7 +113,12 @@ class _Job:
         try:
             distributed.init_process_group("gloo", rendezvous, TIMEOUT, ranks.count, ranks.rank)
             mine = fingerprint(
-                part.id, part.layout, self.config, self.split, device.type, not self.checkpoints
+                part.id,
+                part.layout,
+                self.config.model_dump_json(),
+                self.split,
+                device.type,
+                not self.checkpoints,
             )
             everyone = ranks.gather(np.array([mine], np.uint64))[:, 0]
             if len(odd := np.flatnonzero(everyone != everyone[0])):

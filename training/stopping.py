@@ -31,7 +31,9 @@ class Validation:
         self.weights = (counts / quota).clip(min=1)[self.labels]
         self._source, self._rows = source, rows[chosen].astype(np.int64)
         nodes = torch.from_numpy(self._rows)
-        self._subgraphs = [source.subgraph(chunk, needs) for chunk in nodes[source.share(nodes)].split(CHUNK)]
+        self._subgraphs = [
+            source.subgraph(chunk, needs) for chunk in torch.split(nodes[source.share(nodes)], CHUNK)
+        ]
 
     def merit(self, model: ConsisGAD) -> float:
         """The mean of AUROC and AUPRC for two classes, and otherwise accuracy."""

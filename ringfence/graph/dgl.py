@@ -78,7 +78,8 @@ def from_dgl(graph: DGLGraph) -> Contents:
     values, labels = _values(fields), _labels(fields, count)
     types = sorted(graph.etypes)
     ends = [[end.int().numpy(force=True) for end in graph.edges(etype=name)] for name in types]
-    relation = np.arange(len(types), dtype=np.int16).repeat([len(src) for src, _ in ends])
+    src, dst = map(np.concatenate, zip(*ends, strict=True))
+    relation = np.arange(len(types), dtype=np.int16).repeat([len(each) for each, _ in ends])
     schema = Schema(
         kind="graph",
         columns=tuple(Column(f"f{number}") for number in range(values.shape[1])),
@@ -90,7 +91,7 @@ def from_dgl(graph: DGLGraph) -> Contents:
         ids=_ids(fields, count),
         values=values,
         labels=labels,
-        structure=Edges(*(np.concatenate(side) for side in zip(*ends, strict=True)), relation),
+        structure=Edges(src, dst, relation),
         splits=_splits(fields),
     )
 

@@ -32,11 +32,12 @@ class Partition(Graph):
 
     def __init__(self, path: Path | str, ranks: Ranks) -> None:
         self.path, self.ranks = Path(path), ranks
-        if (parts := count_parts(self.path)) != ranks.count:
-            found = "is not a partitioned graph" if parts is None else f"has {parts} parts"
+        remedy = f"`ringfence partition GRAPH --parts {ranks.count}`"
+        if (parts := count_parts(self.path)) is None:
+            raise InputError(f"{path} is not a partitioned graph. Make one with {remedy}.")
+        if parts != ranks.count:
             raise InputError(
-                f"{path} {found}, and there are {ranks.count} ranks. "
-                f"Run `ringfence partition GRAPH --parts {ranks.count}`, and train on what it writes."
+                f"{path} has {parts} parts. Train on {parts} ranks, or make others with {remedy}."
             )
         manifest = json.loads((self.path / MANIFEST).read_bytes())
         if (version := manifest["ringfence_partition"]) != FORMAT:

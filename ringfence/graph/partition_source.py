@@ -48,7 +48,7 @@ class PartitionSource(FolderSource):
         """The same number on every rank, so that they keep in step, and as far as possible its own nodes."""
         return torch.from_numpy(self._shares(rows.numpy())[self.ranks.rank])
 
-    def shared(self, compute: Callable[[Rows], NDArray[Any]], rows: Rows) -> NDArray[Any]:
+    def shared(self, compute: Callable[[Rows], NDArray[Any]], rows: NDArray[Any]) -> NDArray[Any]:
         shares = self._shares(rows)
         parts = self.ranks.gather(compute(rows[shares[self.ranks.rank]]))
         whole = np.empty((len(rows), *parts.shape[2:]), parts.dtype)

@@ -14,6 +14,7 @@ from ringfence.errors import InputError
 from ringfence.graph.build import check_replaceable, replacing
 from ringfence.graph.dgl import metis
 from ringfence.graph.folder import MANIFEST, Graph, checksum
+from ringfence.graph.lists import Arrays
 from ringfence.graph.partition import FORMAT, count_parts, part_file
 from ringfence.progress import progress
 
@@ -66,10 +67,8 @@ def partition(graph: Graph, parts: int, out: Path | str, *, method: Method = "ha
                 lists = np.union1d(lists, [0])  # The empty list, so that no part is without one.
             places[rows], list_places[lists] = np.arange(len(rows)), np.arange(len(lists))
             _write_part(graph, folder, part, rows, lists)
-            crossing += sum(
-                np.count_nonzero(owners[graph.members[at]] != part) for at in _entries(graph, lists)
-            )
-        homes = {"owners": owners, "places": places}
+            crossing += sum(int((owners[graph.members[at]] != part).sum()) for at in _entries(graph, lists))
+        homes: Arrays = {"owners": owners, "places": places}
         homes |= {"list_owners": list_owners, "list_places": list_places} if shared_lists else {}
         for name, array in homes.items():
             np.save(folder / f"{name}.npy", array)
@@ -86,7 +85,7 @@ def _assign(graph: Graph, parts: int, method: Method) -> tuple[NDArray[np.int16]
         owners = metis(vertices.repeat(np.diff(graph.offsets)), graph.members, vertices[-1] + 1, parts)
     else:
         keys = np.concatenate([graph.keys, graph.array("link_keys")]) if shared_lists else graph.keys
-        owners = keys % parts
+        owners = (keys % parts).astype(np.int64)
     return owners[:count].astype(np.int16), owners[vertices].astype(np.int16)
 
 

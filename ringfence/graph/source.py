@@ -104,7 +104,7 @@ class FolderSource:
         """Which of `rows` this rank works on."""
         return slice(None)
 
-    def shared(self, compute: Callable[[Rows], NDArray[Any]], rows: Rows) -> NDArray[Any]:
+    def shared(self, compute: Callable[[Rows], NDArray[Any]], rows: NDArray[Any]) -> NDArray[Any]:
         """`compute(rows)`, an array with one entry for each row, with the work split among the ranks."""
         return compute(rows)
 
