@@ -1,6 +1,5 @@
 """One service, taken through promotions, publishes and outages."""
 
-import re
 import signal
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -12,7 +11,8 @@ from mlflow import MlflowClient
 
 from ringfence.graph.build import write_graph
 from service.client import Node, ServiceError
-from service.handlers import SCORE
+from service.handlers import EXPLAIN, SCORE, SCORE_BULK
+from service.messages import MAX_ITEMS
 from tests.graphs import plain_graph, transfers_graph
 from tests.servers import wait_until
 from tests.service.running import Deployment, offline_scores, quick_model
@@ -146,34 +146,32 @@ def test_a_store_that_is_down_gives_503_and_keeps_what_it_acknowledged(service):
     assert [entry.error is None for entry in service.client.score(["kept", "lost"]).scores] == [True, False]
 
 
+@contextmanager
+def flooded(service, body, limits):
+    """Yields a pool, the requests and the one refusal, once a stalled store has let their queue fill."""
+    count = limits.waiting // len(body["node_ids"]) + 2  # One runs, the queue fills, and one is too many.
+    with ThreadPoolExecutor(count + 1) as pool, stalled(service.redis):
+        sent = [pool.submit(service.http.post, "/score", json=body) for _ in range(count)]
+        yield pool, sent, next(as_completed(sent)).result()
+
+
 def test_a_stalled_store_stalls_no_probe_and_a_full_queue_refuses_at_once(service):
-    body = {"node_ids": ["n0"] * SCORE.batch}
-    requests = SCORE.waiting // SCORE.batch + 2  # One runs, the queue fills, and one is too many.
-    with ThreadPoolExecutor(requests) as pool, stalled(service.redis):
-        sent = [pool.submit(service.http.post, "/score", json=body) for _ in range(requests)]
-        refused = next(as_completed(sent)).result()
+    with flooded(service, {"node_ids": ["n0"] * SCORE.batch}, SCORE) as (_, sent, refused):
         assert service.http.get("/healthz").status_code == 200
         assert sum(request.done() for request in sent) == 1
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
     assert "queue is full" in refused.json()["detail"]
-    assert sum(request.result().is_success for request in sent) == requests - 1
+    assert sum(request.result().is_success for request in sent) == len(sent) - 1
 
 
-def batches_started(service):
-    counts = re.findall(r'batch_requests_count{lane="(\w+)"} (\S+)', service.http.get("/metrics").text)
-    return {lane: float(count) for lane, count in counts}
+@pytest.mark.parametrize(
+    ("body", "limits"),
+    [({"node_ids": list(range(MAX_ITEMS))}, SCORE_BULK), ({"node_ids": IDS[:25], "explain": True}, EXPLAIN)],
+)
+def test_a_small_request_overtakes_a_full_queue_of_large_or_explained_ones(service, body, limits):
+    def ask():
+        return service.client.score(["n0"]).scores[0].error, all(request.done() for request in sent)
 
-
-def test_a_small_request_starts_while_large_and_explained_ones_are_still_running(service):
-    bodies = {
-        "score_bulk": {"node_ids": list(range(5000))},
-        "explain": {"node_ids": ["n0"], "explain": True},
-        "score": {"node_ids": ["n0"]},
-    }
-    before, sent = batches_started(service), []
-    with ThreadPoolExecutor(3) as pool, stalled(service.redis):
-        for lane, body in bodies.items():
-            sent.append(pool.submit(service.http.post, "/score", json=body))
-            wait_until(lambda lane=lane: batches_started(service)[lane] > before[lane])
-        assert not any(request.done() for request in sent)
-    assert all(request.result().is_success for request in sent)
+    with flooded(service, body, limits) as (pool, sent, _):
+        small = pool.submit(ask)
+    assert small.result() == (None, False)
