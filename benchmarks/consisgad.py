@@ -168,10 +168,10 @@ class Studies:
         )
         if len(runs):
             table = summarise(runs, ["graph", "variant"], [*FIGURES, "val_auroc", "val_auprc"])
-            published = table["graph"].map(lambda graph: FRAUD_SETS[graph][2]) * (
-                table["variant"] == "ConsisGAD"
-            )
-            self.bench.write(name, markdown(table.assign(published=published) if published.any() else table))
+            published = [
+                FRAUD_SETS[row.graph][2] * (row.variant == "ConsisGAD") for row in table.itertuples()
+            ]
+            self.bench.write(name, markdown(table.assign(published=published) if any(published) else table))
             self.by_graph(name, runs, lambda axes, own: draw_dots(axes, own, "auprc", "variant"))
 
     def label_rate(self) -> None:

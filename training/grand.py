@@ -102,15 +102,15 @@ class Trainer:
         self.propagation = RandomPropagation(
             self.inputs, graph.adjacency, config.perturbation, config.drop_rate, config.order
         )
-        if config.batch_norm:
-            self.network.centre = graph.adjacency.mixed_order(self.inputs, config.order).mean(0)
-        self.squares = self._mean_squares() if config.batch_norm or config.input_dropout else None
+        self.moments = self._moments() if config.batch_norm or config.input_dropout else None
         if config.perturbation != "dropedge":
             # The authors do not rescale what is kept, and their weight decay was chosen for that scale.
             self.network.scale *= 1 - config.drop_rate
-        if config.batch_norm and self.squares is not None:
+        if config.batch_norm and self.moments:
             # Over a whole graph, a batch's statistics hardly differ from their means.
-            self.network.scale /= (self.squares.mean(0) * self.network.scale**2 + 1e-5).sqrt()
+            mean, square = (moment.mean(0) for moment in self.moments)
+            self.network.centre = mean
+            self.network.scale /= ((square - mean**2).clamp(min=0) * self.network.scale**2 + 1e-5).sqrt()
         self.optimizer = torch.optim.Adam(
             self.network.parameters(),
             config.learning_rate,
@@ -142,16 +142,24 @@ class Trainer:
         """
         weights, rate = self.network.projection(), self.config.input_dropout
         products = self.propagation.draw(lambda inputs: inputs @ weights, self.config.samples)
-        if self.squares is None:
+        if self.moments is None:
             return products
-        spread = (self.squares @ weights.square() * (rate / (1 - rate)) + 1e-12).sqrt()
+        means, squares = self.moments
+        energy = squares @ weights.square()
+        if self.config.batch_norm:
+            offsets = self.network.offsets()
+            energy = energy + means @ (2 * weights * offsets) + offsets.square().sum(0)
+        spread = (energy * (rate / (1 - rate))).clamp(min=1e-12).sqrt()
         return torch.addcmul(products, spread[:, None], torch.randn_like(products))
 
-    def _mean_squares(self) -> Tensor:
-        """[n, inputs] the mean of (X̄ − centre)² over the perturbations."""
-        draws = (self.propagation.draw(lambda inputs: inputs, 1)[:, 0] for _ in range(MOMENT_DRAWS))
-        squares = ((draw - self.network.centre).square_() for draw in draws)
-        return sum(squares, torch.zeros_like(self.inputs)) / MOMENT_DRAWS
+    def _moments(self) -> tuple[Tensor, Tensor]:
+        """The [n, inputs] means of X̄ and of X̄² over the perturbations."""
+        means, squares = torch.zeros_like(self.inputs), torch.zeros_like(self.inputs)
+        for _ in range(MOMENT_DRAWS):
+            draw = self.propagation.draw(lambda inputs: inputs, 1)[:, 0]
+            means.add_(draw, alpha=1 / MOMENT_DRAWS)
+            squares.addcmul_(draw, draw, value=1 / MOMENT_DRAWS)
+        return means, squares
 
 
 def consistency_loss(probabilities: Tensor, temperature: float) -> Tensor:

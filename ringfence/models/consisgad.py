@@ -15,7 +15,7 @@ from ringfence.errors import InputError
 from ringfence.graph.schema import DAY, NO_LABEL, Needs
 from ringfence.graph.subgraph import Level, Subgraph
 from ringfence.models.backbone import BACKBONES, Backbone
-from ringfence.models.encoding import Encoder, Scaler, Scaling
+from ringfence.models.encoding import UNFITTED, Encoder, Scaler, Scaling
 from ringfence.models.neighbours import Neighbours, neighbours_of
 
 FORMAT = 1
@@ -59,6 +59,9 @@ class ConsisGAD(nn.Module):
         categorical = [place for place, column in enumerate(needs.columns) if column.kind == "category"]
         own = _raw_inputs(sample.levels[0]).cpu()
         scalers = [Scaler.fit(architecture.scaling, own, categorical)]
+        if architecture.scaling in UNFITTED:
+            # The paper's inputs hold no degrees, and unscaled ones would swamp the features.
+            scalers[0].scale[len(needs.columns) :] = 0
         if needs.context:
             # "Far above the usual" is the evidence in a history, and logarithms and quantiles flatten it.
             joined = torch.cat([own, sample.context.cpu()], 1)

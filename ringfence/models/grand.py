@@ -43,7 +43,7 @@ class Architecture:
 class GrandNetwork(nn.Module):
     """Propagation is linear, so (ĀX)W = Ā(XW): it runs on the first layer's few outputs, not the inputs."""
 
-    centre: Tensor  # [inputs] The first layer reads (ĀX − centre) · scale · gain.
+    centre: Tensor  # [inputs] The first layer reads (ĀX − centre) · scale · gain + shift.
     scale: Tensor  # [inputs]
 
     def __init__(self, architecture: Architecture, scaler: Scaler) -> None:
@@ -59,6 +59,7 @@ class GrandNetwork(nn.Module):
         norm = nn.BatchNorm1d if architecture.batch_norm else nn.Identity
         self.norms = nn.ModuleList(norm(width, momentum=MOMENTUM) for width in hidden)
         self.gain = nn.Parameter(torch.ones(scaler.outputs), requires_grad=architecture.batch_norm)
+        self.shift = nn.Parameter(torch.zeros(scaler.outputs), requires_grad=architecture.batch_norm)
         self.register_buffer("centre", torch.zeros(scaler.outputs))
         self.register_buffer("scale", torch.ones(scaler.outputs))
 
@@ -67,9 +68,14 @@ class GrandNetwork(nn.Module):
         weights: Tensor = self.weights[0] * (self.scale * self.gain)[:, None]
         return weights
 
+    def offsets(self) -> Tensor:
+        """[inputs, width] what each input adds to the first layer's outputs when it is zero."""
+        offsets: Tensor = self.weights[0] * (self.shift - self.centre * self.scale * self.gain)[:, None]
+        return offsets
+
     def classify(self, propagated: Tensor, adjacency: Adjacency) -> Tensor:
         """[n, samples, classes] logits, from ĀX · `projection()` as [n, samples, width]."""
-        states: Tensor = propagated - self.centre @ self.projection()
+        states: Tensor = propagated + self.offsets().sum(0)
         for layer, norm in enumerate(self.norms):
             states = (self.mixers[layer](states, adjacency) + self.biases[layer]).relu_()
             states = norm(states.flatten(0, 1)).view(states.shape)

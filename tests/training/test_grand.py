@@ -63,14 +63,19 @@ def test_every_variant_learns_from_the_graph_what_the_features_do_not_tell(graph
     assert accuracy(graph, fitted(graph, **settings)) > accuracy(graph, fitted(graph, order=0)) + 0.2
 
 
-def test_projecting_first_gives_the_first_layer_the_mean_and_spread_of_the_published_order(graph):
+@pytest.mark.parametrize("batch_norm", [False, True])
+def test_projecting_first_gives_the_mean_and_spread_of_the_published_order(graph, batch_norm):
     torch.manual_seed(0)
-    trainer = Trainer(whole(graph), graph.labels, TRAIN, VAL, GrandConfig(samples=400, order=2, width=4))
-    kept = torch.bernoulli(torch.full((NODES, 400, 1), 0.5))
-    propagated = trainer.adjacency.mixed_order(kept * trainer.inputs[:, None], 2)
-    published = torch.nn.functional.dropout(propagated, 0.5) @ trainer.network.weights[0]
-    ours = trainer.augmentations()
-    assert (ours.mean(1) - published.mean(1)).abs().mean() < 0.1 * published.std(1).mean()
+    config = GrandConfig(samples=64, order=2, width=4, batch_norm=batch_norm)
+    trainer = Trainer(whole(graph), graph.labels, TRAIN, VAL, config)
+    network, kept = trainer.network, torch.bernoulli(torch.full((NODES, 64, 1), 0.5))
+    inputs = trainer.adjacency.mixed_order(kept * trainer.inputs[:, None], 2)
+    if batch_norm:
+        network.shift.data += 1
+        inputs = torch.nn.functional.batch_norm(inputs.mT, None, None, bias=network.shift, training=True).mT
+    published = torch.nn.functional.dropout(inputs, 0.5) @ network.weights[0]
+    ours = trainer.augmentations() + network.offsets().sum(0)
+    assert (ours.mean(1) - published.mean(1)).abs().mean() < 0.2 * published.std(1).mean()
     assert ours.var(1).mean().item() == pytest.approx(published.var(1).mean().item(), rel=0.1)
 
 

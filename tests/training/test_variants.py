@@ -129,3 +129,10 @@ def test_the_published_model_scores_offline_and_is_refused_by_a_store(graph, tmp
 def test_settings_that_do_not_go_together_are_refused(settings, cause):
     with pytest.raises(InputError, match=cause):
         TrainConfig.load(**settings)
+
+
+@pytest.mark.parametrize("scaling", ["none", "shares"])
+def test_the_papers_scalings_read_features_and_no_degrees(graph, scaling):
+    model = trained(graph, scaling=scaling, steps=1)
+    level = FolderSource(graph).subgraph(torch.arange(9), model.needs).levels[0]
+    assert torch.equal(model.encode(level), model.encode(replace(level, degrees=level.degrees + 500)))
