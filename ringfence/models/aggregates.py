@@ -94,7 +94,8 @@ class Aggregates:
 
     def _encode(self, level: Level, columns: tuple[int, ...]) -> Floats:
         """A category becomes its rank by frequency, and the commonest few get a flag each."""
-        values = level.values.numpy()[:, columns].astype(np.float64).clip(-LARGEST, LARGEST)
+        chosen = level.values.numpy().take(np.array(columns, int), axis=1)
+        values = chosen.astype(np.float64).clip(-LARGEST, LARGEST)
         flags = []
         for position, column in enumerate(columns):
             if codes := self.vocabularies[column]:
