@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 from typing import Self
 
 import numpy as np
@@ -22,6 +22,7 @@ from ringfence.graph.partition import Partition, count_parts
 from ringfence.graph.partitioning import partition
 from ringfence.graph.ranks import Ranks
 from ringfence.scoring.traffic import describe_traffic
+from ringfence.scratch import scratch_in
 from training.checkpoints import Checkpoints, fingerprint
 from training.config import TrainConfig
 from training.device import choose_device
@@ -84,8 +85,7 @@ def fit_on_ranks(
             raise InputError("torchrun starts the ranks itself. Leave out --ranks.")
         return job.join(graph, "env://", chosen)
 
-    with TemporaryDirectory(prefix="ringfence-ranks.") as name, _one_machine(ranks):
-        scratch = Path(name)
+    with scratch_in(Path(gettempdir())) as scratch, _one_machine(ranks):
         parts = (
             graph.path if isinstance(graph, Partition) else partition(graph, ranks, scratch / "parts").path
         )
