@@ -15,6 +15,7 @@ from ringfence.graph.writes import Erasure
 from ringfence.store.store import Store
 from ringfence.tables.cells import CellError, as_id
 from service.batching import Batcher, Limits
+from service.cache import ScoreCache
 from service.champion import Challenger, Champion
 from service.gauges import render
 from service.messages import (
@@ -81,7 +82,8 @@ class Handlers:
             stack.enter_context(monitor.running())
             read, rehearse = Reader(store, champion, monitor), Writer(store, champion, monitor, commit=False)
             explain = Reader(store, champion, monitor, explain=True)
-            self._score = lane("score", read, SCORE)
+            cache = ScoreCache(store.backend) if settings.cache else None
+            self._score = lane("score", Reader(store, champion, monitor, cache=cache), SCORE)
             self._score_bulk = lane("score_bulk", read, SCORE_BULK)
             self._explain = lane("explain", explain, EXPLAIN)
             self._explain_bulk = lane("explain_bulk", explain, EXPLAIN_BULK)

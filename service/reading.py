@@ -1,15 +1,20 @@
 """Answers a batch of `POST /score` requests with one read of the store and one run of the model."""
 
-import math
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from itertools import chain, compress
 
-from ringfence.graph.subgraph import Source
+import numpy as np
+from numpy.typing import NDArray
+
 from ringfence.models.model import Model
+from ringfence.scoring.reasons import Reason as Cause
 from ringfence.scoring.reasons import explain_nodes
-from ringfence.scoring.scorer import headline, score_nodes
+from ringfence.scoring.scorer import headline, score_subgraphs, subgraphs
+from ringfence.store.freshness import footprints
+from ringfence.store.source import StoreSource
 from ringfence.store.store import Store
 from ringfence.tables.cells import as_text
+from service.cache import ScoreCache
 from service.champion import Champion
 from service.messages import Reason, Score, Scores
 from service.monitor import Monitor
@@ -19,8 +24,19 @@ NEWER = "This node is newer than the model's snapshot. Export and publish the gr
 
 
 class Reader:
-    def __init__(self, store: Store, champion: Champion, monitor: Monitor, *, explain: bool = False) -> None:
-        self._store, self._champion, self._monitor, self._explain = store, champion, monitor, explain
+    """With a cache, it is for one thread."""
+
+    def __init__(
+        self,
+        store: Store,
+        champion: Champion,
+        monitor: Monitor,
+        *,
+        explain: bool = False,
+        cache: ScoreCache | None = None,
+    ) -> None:
+        self._store, self._champion, self._monitor = store, champion, monitor
+        self._explain, self._cache = explain, cache
 
     def __call__(self, requests: Sequence[list[str]]) -> list[Scores]:
         version, model = self._champion.get()
@@ -36,21 +52,34 @@ class Reader:
         self._monitor.scored(replies, "asked")
         return replies
 
-    def _entries(self, source: Source, model: Model, ids: list[str]) -> dict[str, Score]:
+    def _entries(self, source: StoreSource, model: Model, ids: list[str]) -> dict[str, Score]:
+        generation = source.generation
+        cache = self._cache if ScoreCache.suits(generation, model) else None
+        entries = cache.recall(generation, model, ids) if cache else {}
+        if ids and len(entries) == len(ids):
+            return entries
+        ids = [node for node in ids if node not in entries]
         nodes, known = source.locate([as_text(node) or "" for node in ids])
-        probabilities = score_nodes(model, source, nodes)
-        scores, nothing = headline(probabilities), [None] * len(probabilities)
-        binary = len(model.classes) == 2
-        flags = (scores >= model.threshold).tolist() if binary else nothing
-        classes = nothing if binary else [model.classes[best] for best in probabilities.argmax(1)]
-        explained = explain_nodes(model, source, nodes) if self._explain else []
-        reasons = [[Reason(r.kind, r.name, r.amount, r.value) for r in each] for each in explained]
-        found = zip(scores.tolist(), flags, classes, reasons or nothing, strict=True)
-        entries = {
-            node: Score(node, *next(found)) if present else Score(node, None, None, error=UNKNOWN)
-            for node, present in zip(ids, known.tolist(), strict=True)
-        }
-        if model.needs.snapshot:
-            newer = [node for node, entry in entries.items() if entry.score and math.isnan(entry.score)]
-            entries |= {node: Score(node, None, None, error=NEWER) for node in newer}
-        return entries
+        batches = subgraphs(source, nodes, model.needs)
+        kept = list(batches) if cache else []
+        reasons = explain_nodes(model, source, nodes) if self._explain else []
+        scored = _describe(model, compress(ids, known), score_subgraphs(model, kept or batches), reasons)
+        if cache and kept:
+            cache.remember(generation, scored, np.concatenate(list(map(footprints, kept))))
+        entries |= {node: Score(node, None, None, error=UNKNOWN) for node in compress(ids, ~known)}
+        return entries | {entry.node_id: entry for entry in scored}
+
+
+def _describe(
+    model: Model, ids: Iterable[str], probabilities: NDArray[np.float32], explained: Sequence[Sequence[Cause]]
+) -> list[Score]:
+    scores, nothing = headline(probabilities), [None] * len(probabilities)
+    binary = len(model.classes) == 2
+    flags = (scores >= model.threshold).tolist() if binary else nothing
+    classes = nothing if binary else [model.classes[best] for best in probabilities.argmax(1)]
+    reasons = [[Reason(r.kind, r.name, r.amount, r.value) for r in each] for each in explained]
+    entries = list(map(Score, ids, scores.tolist(), flags, classes, reasons or nothing))
+    if model.needs.snapshot:
+        for row in np.flatnonzero(np.isnan(scores)):
+            entries[row] = Score(entries[row].node_id, None, None, error=NEWER)
+    return entries

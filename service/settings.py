@@ -19,6 +19,7 @@ class ServiceSettings(Settings):
 
     # `read:KEY`, `write:KEY` or, for both rights, `KEY`, with commas between.
     api_keys: str | None = Field(default=None, repr=False)
+    cache: bool = True
     drift_windows: str = "1h,24h"
     shadow_share: float = 0.1
     audit: Path | None = None

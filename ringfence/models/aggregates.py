@@ -59,7 +59,7 @@ class Aggregates:
         views, blocks = [], []
         for added in islice(self._blocks(subgraph.narrow(self.needs.fanouts)), self.view + 1):
             blocks += [block.reshape(len(subgraph), -1) for block in added]
-            views.append(np.concatenate(blocks, axis=1).clip(-LARGEST, LARGEST).astype(np.float32))
+            views.append(_bounded(np.concatenate(blocks, axis=1)).astype(np.float32))
         return views
 
     def _blocks(self, subgraph: Subgraph) -> Iterator[list[NDArray[Any]]]:
@@ -80,7 +80,7 @@ class Aggregates:
         # Everyone in a clique gets the same values here, so trees can tell one ring from another.
         own = self._describe(batch)[:, None]
         yield [
-            _ratio(total + np.nan_to_num(own), count + ~np.isnan(own)),
+            _ratio(total + np.where(np.isnan(own), 0, own), count + ~np.isnan(own)),
             np.fmin(np.fmin.reduce(neighbours), own),
             np.fmax(np.fmax.reduce(neighbours), own),
             *(self._habits(own, neighbours, labels) if self.needs.kind == "transactions" else []),
@@ -95,14 +95,14 @@ class Aggregates:
     def _encode(self, level: Level, columns: tuple[int, ...]) -> Floats:
         """A category becomes its rank by frequency, and the commonest few get a flag each."""
         chosen = level.values.numpy().take(np.array(columns, int), axis=1)
-        values = chosen.astype(np.float64).clip(-LARGEST, LARGEST)
+        values = _bounded(chosen.astype(np.float64))
         flags = []
         for position, column in enumerate(columns):
             if codes := self.vocabularies[column]:
                 matches = values[:, position, None] == np.array(codes)
                 values[:, position] = np.where(matches.any(axis=1), matches.argmax(axis=1), len(codes))
                 flags.append(matches[:, :FLAGGED_CATEGORIES])
-        return np.concatenate([values, *flags], axis=1)
+        return np.concatenate([values, *flags], axis=1) if flags else values
 
     def _describe(self, level: Level) -> Floats:
         """[n, width]: what is summarised of a node when it is another's neighbour."""
@@ -139,6 +139,11 @@ class Aggregates:
         counts = (labels == np.arange(1, len(self.priors))).sum(axis=2)
         shares: Floats = (counts + np.array(self.priors[1:])) / ((labels != NO_LABEL).sum(axis=2) + 1)
         return shares
+
+
+def _bounded(values: Floats) -> Floats:
+    """`clip`, without the overhead that a single request would feel."""
+    return np.minimum(np.maximum(values, -LARGEST), LARGEST)
 
 
 def _gather(values: Floats, hop: Hop) -> Floats:

@@ -1,7 +1,7 @@
 """Nodes to probabilities. Evaluation, batch scoring, the pyfunc and the service all come through here."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,11 @@ def subgraphs(source: Source, nodes: Nodes, needs: Needs, copies: int = 1) -> It
 
 def score_nodes(model: Model, source: Source, nodes: Nodes) -> NDArray[np.float32]:
     """[n, classes] probabilities, for nodes as `source.locate` names them."""
-    chunks = [model.predict(subgraph).numpy() for subgraph in subgraphs(source, nodes, model.needs)]
+    return score_subgraphs(model, subgraphs(source, nodes, model.needs))
+
+
+def score_subgraphs(model: Model, batches: Iterable[Subgraph]) -> NDArray[np.float32]:
+    chunks = [model.predict(subgraph).numpy() for subgraph in batches]
     return np.concatenate(chunks) if chunks else np.empty((0, len(model.classes)), np.float32)
 
 
@@ -48,4 +52,4 @@ def scored_class(probabilities: NDArray[np.floating[Any]]) -> NDArray[np.int64]:
 
 def headline(probabilities: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
     """[n] scores."""
-    return probabilities[np.arange(len(probabilities)), scored_class(probabilities)]
+    return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator, Sequence
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from ringfence.errors import StoreError
 from ringfence.graph.folder import JournalMark
@@ -32,6 +33,15 @@ def new_entry(writes: Sequence[Write]) -> bytes:
     return secrets.token_bytes(_TOKEN_BYTES) + encode_writes(writes)
 
 
+def writes_of(entry: bytes) -> list[Write]:
+    return decode_writes(entry[_TOKEN_BYTES:])
+
+
+def chained(digest: int, entry: bytes) -> int:
+    """The digest of a journal, from that of the entries before its last."""
+    return xxh3_64_intdigest(entry[:_TOKEN_BYTES], digest)
+
+
 def mark_at(backend: Backend, position: int) -> JournalMark | None:
     entry, _ = backend.get([entry_key(position)])
     return None if entry is None else JournalMark(position, entry[:_TOKEN_BYTES].hex())
@@ -47,5 +57,5 @@ def read_writes(backend: Backend, after: int, through: int) -> Iterator[list[Wri
                 raise StoreError(
                     f"Journal entry {position} is gone; a publish may have trimmed it. Try again."
                 )
-            writes += decode_writes(entry[_TOKEN_BYTES:])
+            writes += writes_of(entry)
         yield writes

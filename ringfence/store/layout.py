@@ -28,6 +28,7 @@ class State(msgspec.Struct, frozen=True):
     building: str = ""  # The one being published; only its publisher may switch to it.
     stale: tuple[str, ...] = ()  # Generations whose keys are still to be dropped.
     position: int = 0  # Of the newest journal entry.
+    digest: int = 0  # Of the journal up to there.
     dropped: int = 0  # Journal entries up to here have been deleted.
     clock: int = ALWAYS  # The time of the newest transaction or transfer.
 

@@ -125,8 +125,10 @@ class Store:
     def _commit(self, stored: bytes | None, state: State, editor: Editor) -> bool:
         editor.flush()
         if editor.journal:
-            state = replace(state, position=state.position + 1, clock=editor.clock)
-            editor.draft[journal.entry_key(state.position)] = journal.new_entry(editor.journal)
+            entry = journal.new_entry(editor.journal)
+            digest = journal.chained(state.digest, entry)
+            state = replace(state, position=state.position + 1, digest=digest, clock=editor.clock)
+            editor.draft[journal.entry_key(state.position)] = entry
             remember_erased(
                 editor.draft, [write.key for write in editor.journal if isinstance(write, Erasure)]
             )
