@@ -25,7 +25,8 @@ ENV MLFLOW_BACKEND_STORE_URI=sqlite:////data/mlflow.db \
     MLFLOW_MODEL_CATALOG_URI=""
 USER 10001:10001
 EXPOSE 5000
-CMD ["mlflow", "server", "--host", "0.0.0.0", "--workers", "1"]
+# Every replica asks for the champion each second, which would fill an access log.
+CMD ["mlflow", "server", "--host", "0.0.0.0", "--workers", "1", "--uvicorn-opts=--no-access-log"]
 
 FROM base AS wheel
 COPY . /src

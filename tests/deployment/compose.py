@@ -88,7 +88,6 @@ class Stack(ExitStack):
             "--no-daemon --conf-file= --no-resolv --no-hosts --listen-address=127.0.0.1 --bind-interfaces"
         )
         self.callback(self.enter_context(subprocess.Popen(["dnsmasq", *options.split(), *records])).kill)
-        (self.folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
 
     def _command(self, name, command):
         service = self.services[name]
@@ -100,9 +99,10 @@ class Stack(ExitStack):
             image, (user, entry) = "ringfence-stand-in", STAND_INS[name]
             command = [*entry, *command]
         if image not in self._containers:
-            self._containers[image] = output("buildah", "from", "--pull-never", image)
+            self._containers[image] = output("buildah", "from", "--pull-never", "--dns=127.0.0.1", image)
             self.callback(output, "buildah", "rm", self._containers[image])
-        options = [f"--env={key}={value}" for key, value in service.get("environment", {}).items()]
+        variables = {"OMP_NUM_THREADS": os.environ["OMP_NUM_THREADS"], **service.get("environment", {})}
+        options = [f"--env={key}={value}" for key, value in variables.items()]
         options += [f"--volume={mount}" for mount in self._mounts(service, int(user.split(":")[0]))]
         return [
             "buildah",
@@ -115,7 +115,6 @@ class Stack(ExitStack):
         ]
 
     def _mounts(self, service, user):
-        yield f"{self.folder / 'resolv.conf'}:/etc/resolv.conf:ro"
         for volume in service.get("volumes", ()):
             if volume["type"] == "bind":
                 yield f"{volume['source']}:{volume['target']}:ro"
