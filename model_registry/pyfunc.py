@@ -10,6 +10,7 @@ from mlflow.models import ModelSignature, set_model
 from mlflow.pyfunc import save_model
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+from mlflow.types.schema import AnyType
 
 from ringfence.graph.folder import Graph
 from ringfence.graph.source import FolderSource
@@ -18,6 +19,7 @@ from ringfence.models.model import Model
 from ringfence.scoring.scorer import headline, score_nodes
 from ringfence.settings import Settings
 from ringfence.store.store import Store
+from ringfence.tables.cells import as_text
 
 MODEL_FILES = "artifacts/model"  # Where, inside the pyfunc's folder, MLflow puts what `Model.save` wrote.
 
@@ -41,9 +43,9 @@ class Scorer(PythonModel):
             self._stores[address] = Store(address)
         return self._stores[address].read(lambda source: self._score(source, ids))
 
-    def _score(self, source: Source, ids: list[str]) -> pd.DataFrame:
+    def _score(self, source: Source, ids: list[str | int]) -> pd.DataFrame:
         classes = self._model.classes
-        nodes, found = source.locate(ids)
+        nodes, found = source.locate([as_text(node) or "" for node in ids])
         probabilities = np.full((len(ids), len(classes)), np.nan, np.float32)
         probabilities[found] = score_nodes(self._model, source, nodes)
         table = pd.DataFrame({"node_id": ids, "score": headline(probabilities)})
@@ -60,7 +62,8 @@ def save_pyfunc(model: Model, scratch: Path) -> Path:
     files.mkdir()
     model.save(files)
     signature = ModelSignature(
-        inputs=Schema([ColSpec("string", "node_id")]), params=ParamSchema([ParamSpec("source", "string", "")])
+        inputs=Schema([ColSpec(AnyType(), "node_id")]),
+        params=ParamSchema([ParamSpec("source", "string", "")]),
     )
     with warnings.catch_warnings():
         # MLflow would check an input example by scoring it, and there is no source here to score from.

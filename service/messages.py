@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 from ringfence.graph.schema import MAX_ID_BYTES
 
 MAX_ITEMS = 10_000  # Ids or rows in a request.
+MAX_HEAD_BYTES = 64 * 2**10
 MAX_BODY_BYTES = 16 * 2**20
 MAX_BODY_VALUES = 1_000_000
 
@@ -108,10 +109,11 @@ class Scores(Struct, frozen=True, omit_defaults=True):
     ] = None
 
 
-class Written(Struct, frozen=True):
+class Written(Struct, frozen=True, omit_defaults=True):
     """The writes are committed, and the next score sees them."""
 
     written: int
+    overruled: Annotated[list[str], Meta(description="Ids that are erased, or have a newer write.")] = []
 
 
 class ModelInfo(Struct, frozen=True, kw_only=True):

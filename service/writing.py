@@ -58,7 +58,7 @@ class Writer:
                 outcomes[place] = reply = Scores(str(version), entries, generation.graph_id, age)
                 replies.append(reply)
             else:
-                outcomes[place] = Written(len(writes))
+                outcomes[place] = Written(len(writes) - len(result), [node for node, _ in result])
         self._monitor.scored(replies, "written" if self._commit else "rehearsed")
         if self._commit:
             self._monitor.committed(written)

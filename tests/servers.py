@@ -1,5 +1,6 @@
 """Real servers on loopback, for tests and benchmarks."""
 
+import shutil
 import signal
 import socket
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import redis
 
+from ringfence.settings import Settings
 from ringfence.store.store import Store
 
 
@@ -40,13 +42,17 @@ class RedisServer:
         self.folder.mkdir(parents=True, exist_ok=True)
         command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--dir", self.folder]
         command += ["--save", "", "--appendonly", "yes", *self.options]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        # It ignores SIGXFSZ as Python does, so that a limit on file size acts like a full disk.
+        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL, restore_signals=False)
         wait_until(self.client.ping)
         return self
 
     def pause(self):
         """It keeps its connections and answers nothing, like one behind a broken network."""
         self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def kill(self):
         self.process.kill()
@@ -60,13 +66,13 @@ class RedisServer:
 
 
 @contextmanager
-def redis_cluster(folder, primaries):
-    """Yields the servers, once they agree on who holds which slots."""
+def redis_cluster(folder, primaries, *options, spares=0):
+    """Yields the servers, once they agree on who holds which slots. The last `spares` hold none."""
     with ExitStack() as stack:
-        buses = [str(free_port()) for _ in range(primaries)]
-        options = ["--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1", "--cluster-port"]
+        buses = [str(free_port()) for _ in range(primaries + spares)]
+        options += ("--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1", "--cluster-port")
         servers = [stack.enter_context(RedisServer(Path(folder, bus), *options, bus)) for bus in buses]
-        for number, server in enumerate(servers):
+        for number, server in enumerate(servers[:primaries]):
             first, past = (16384 * end // primaries for end in (number, number + 1))
             server.client.execute_command("CLUSTER ADDSLOTSRANGE", first, past - 1)
             server.client.execute_command("CLUSTER SET-CONFIG-EPOCH", number + 1)
@@ -85,8 +91,14 @@ def empty(store_url):
     """As if the store had been flushed."""
     if store_url.startswith("sqlite"):
         with Store(store_url) as store:
-            store.backend.drop(b"rf:")
+            store.backend.drop(b"rf")
     else:
         client = redis.RedisCluster if "+cluster" in store_url else redis.Redis
         with client.from_url(store_url.replace("+cluster", "")) as connected:
             connected.flushall()
+
+
+def start_afresh(store_url):
+    """An empty store, and no snapshot of what it held."""
+    empty(store_url)
+    shutil.rmtree(Settings().home / "snapshots", ignore_errors=True)

@@ -5,10 +5,9 @@ Each step leaves a state from which the next cycle can go on, so the process may
 
 import logging
 import shutil
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +18,7 @@ from model_registry.registry import Registry
 from ringfence.errors import ConflictError, InputError, RingfenceError, StoreError
 from ringfence.graph.folder import Graph
 from ringfence.settings import Settings
+from ringfence.store.archive import find
 from ringfence.store.export import export
 from ringfence.store.lease import Lease
 from ringfence.store.publish import publish
@@ -116,7 +116,7 @@ def _refresh(store: Store, home: Path, out: Path) -> Graph:
     It is done before training, or a graph that someone published meanwhile would be replaced by an older.
     """
     generation = store.generation()
-    graph, published = export(store, out), Graph(generation.snapshot)
+    graph, published = export(store, out), Graph(find(generation.snapshot))
     if graph.files == published.files:
         return published
     if store.generation().name != generation.name:
@@ -125,31 +125,15 @@ def _refresh(store: Store, home: Path, out: Path) -> Graph:
     return graph
 
 
-@contextmanager
-def _alone(store: Store) -> Iterator[None]:
+def _alone(store: Store) -> AbstractContextManager[None]:
     """Waits just long enough for the lease of a killed cycle to run out."""
     busy = ConflictError("Another retrain is running on this store.")
-    lease = Lease(store.backend, LEASE, seconds=LEASE_SECONDS, patience=LEASE_SECONDS + 1, busy=busy)
-    ended = threading.Event()
-
-    def renew() -> None:
-        while not ended.wait(LEASE_SECONDS / 8):
-            with suppress(StoreError):
-                lease.heartbeat()
-
-    with lease:
-        renewer = threading.Thread(target=renew, name="retrain lease", daemon=True)
-        renewer.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            renewer.join()
+    return Lease(store.backend, LEASE, seconds=LEASE_SECONDS, patience=LEASE_SECONDS + 1, busy=busy).kept()
 
 
 @contextmanager
 def _scratch(home: Path) -> Iterator[Path]:
-    """In the home, so that the snapshot can link to the export. Killed cycles' leavings go first."""
+    """In the home, which has room for a graph. Killed cycles' leavings go first."""
     folder = home / "retrain"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)

@@ -59,8 +59,6 @@ class Contents:
     labels: NDArray[np.int16]  # Indexes `schema.classes`, or NO_LABEL.
     structure: Edges | Transfers | Links  # By `schema.kind`.
     label_times: NDArray[np.int64] | None = None  # When each label was given, or ALWAYS.
+    label_known: NDArray[np.int64] | None = None  # When its class was first reported; by default, its time.
     splits: dict[str, NDArray[np.int8]] = field(default_factory=dict)  # Of `Part`.
-
-    # Only a graph with live writes folded in has these.
-    label_known: NDArray[np.int64] | None = None  # From when each label is evidence; by default, its time.
-    decisions: NDArray[np.void] | None = None  # Of DECISION.
+    decisions: NDArray[np.void] | None = None  # Of DECISION, once live writes are folded in.

@@ -44,7 +44,7 @@ class _Nodes:
 
 
 def fold(graph: Graph, writes: Sequence[Write]) -> tuple[Contents, list[Write]]:
-    """Also returns what the arrays cannot hold: tombstones, values' times, and labels that await a node."""
+    """Also returns what the arrays cannot hold: tombstones, values' times, and labels not in force."""
     erased = {write.key for write in _only(Erasure, writes)}
     nodes = _number(graph, writes, erased)
     schema = graph.schema
@@ -66,17 +66,7 @@ def fold(graph: Graph, writes: Sequence[Write]) -> tuple[Contents, list[Write]]:
         *map(Erasure, sorted(erased)),
         *_set_values(nodes, _only(NodeWrite, writes), values),
     ]
-    awaited: dict[LabelWrite, None] = {}
-    for write in _only(LabelWrite, writes):
-        if (row := nodes.rows.get(write.id)) is not None:
-            new = (
-                write.time,
-                label_index(write.label, schema),
-                write.time if write.known is None else write.known,
-            )
-            times[row], labels[row], known[row] = max(new, (times[row], labels[row], known[row]))
-        elif node_key(write.id) not in erased:
-            awaited[write] = None
+    carried += _set_labels(nodes, _only(LabelWrite, writes), erased, labels, times, known)
     contents = Contents(
         schema=schema,
         ids=pa.concat_arrays([graph.ids.filter(nodes.kept), pa.array(nodes.added, pa.large_string())]),
@@ -88,7 +78,7 @@ def fold(graph: Graph, writes: Sequence[Write]) -> tuple[Contents, list[Write]]:
         decisions=decisions,
         splits={name: nodes.extend(parts, Part.NONE) for name, parts in graph.splits.items()},
     )
-    return contents, [*carried, *awaited]
+    return contents, carried
 
 
 def _only(kind: type[W], writes: Sequence[Write]) -> list[W]:
@@ -130,6 +120,40 @@ def _set_values(nodes: _Nodes, writes: Sequence[NodeWrite], values: NDArray[np.f
     for (node_id, name), (time, value) in winners.items():
         values[nodes.rows[node_id], columns[name]] = grouped[node_id, time][name] = value
     return [NodeWrite(node_id, named, time) for (node_id, time), named in grouped.items()]
+
+
+def _set_labels(
+    nodes: _Nodes,
+    writes: Sequence[LabelWrite],
+    erased: set[int],
+    labels: NDArray[np.int16],
+    times: NDArray[np.int64],
+    known: NDArray[np.int64],
+) -> list[LabelWrite]:
+    """The latest label wins, and is known from when its class was first reported.
+
+    Returns those that await their node or lost, one for each id and class, since they may yet be in force.
+    """
+    schema = nodes.graph.schema
+    reports: dict[str, dict[int, tuple[int, int]]] = defaultdict(dict)  # By class: latest time, first known.
+    for write in writes:
+        if node_key(write.id) in erased:
+            continue
+        if write.id not in reports and (row := nodes.rows.get(write.id)) is not None:
+            reports[write.id][int(labels[row])] = (int(times[row]), int(known[row]))
+        label, first = label_index(write.label, schema), write.time if write.known is None else write.known
+        time, since = reports[write.id].get(label, (write.time, first))
+        reports[write.id][label] = (max(time, write.time), min(since, first))
+    waiting = []
+    for node_id, by_class in reports.items():
+        if (row := nodes.rows.get(node_id)) is not None:
+            _, labels[row] = max((time, label) for label, (time, _) in by_class.items())
+            times[row], known[row] = by_class.pop(int(labels[row]))
+            known[row] = times[row] if labels[row] == NO_LABEL else known[row]
+            by_class.pop(NO_LABEL, None)
+        names = {label: None if label == NO_LABEL else schema.classes[label] for label in by_class}
+        waiting += [LabelWrite(node_id, names[label], *by_class[label]) for label in sorted(by_class)]
+    return waiting
 
 
 def _old_pairs(nodes: _Nodes) -> tuple[NDArray[Any], ...]:

@@ -15,7 +15,7 @@ from ringfence.store.source import StoreSource
 from ringfence.store.store import Store
 
 # A request's transactions, or the accounts that its transfers touch, in order. One that is erased, or
-# older than the store retains, has no decision.
+# older than the store retains, has no decision. For any other request: the ids whose writes were overruled.
 Verdicts = list[tuple[str, Decision | None]]
 
 
@@ -57,20 +57,21 @@ def _submit(
     editor: Editor, model: Model | None, version: int, requests: Sequence[Sequence[Write]]
 ) -> list[Verdicts | RingfenceError]:
     editor.prefetch([write for request in requests for write in request])
-    asked: list[list[str] | RingfenceError] = []
+    remembers = editor.schema.kind == "transactions"
+    decisions: dict[str, Decision | None] = {}
+    asked: list[tuple[list[str], list[str]] | RingfenceError] = []
     for request in requests:
         try:
             editor.check(request)
         except (InputError, ConflictError) as error:
             asked.append(error)
             continue
-        editor.apply(request)
+        overruled = editor.apply(request)
         accounts = (node for w in request if isinstance(w, TransferWrite) for node in ids_of(w))
-        asked.append([*(w.id for w in request if isinstance(w, TransactionWrite)), *dict.fromkeys(accounts)])
+        scored = [*(w.id for w in request if isinstance(w, TransactionWrite)), *dict.fromkeys(accounts)]
+        decisions |= {node: editor.decision(node) if remembers else None for node in scored}
+        asked.append((scored, [] if scored else overruled))
 
-    remembers = editor.schema.kind == "transactions"
-    ids = [node for request in asked if isinstance(request, list) for node in request]
-    decisions = {node: editor.decision(node) if remembers else None for node in ids}
     if model is not None and (
         undecided := [node for node, decision in decisions.items() if decision is None]
     ):
@@ -83,7 +84,12 @@ def _submit(
         first = dict(zip(found, made, strict=True))
         decisions |= first
         editor.decide(first)
-    return [[(node, decisions[node]) for node in one] if isinstance(one, list) else one for one in asked]
+    return [
+        one
+        if isinstance(one, RingfenceError)
+        else [*((node, decisions[node]) for node in one[0]), *((node, None) for node in one[1])]
+        for one in asked
+    ]
 
 
 def _score(source: StoreSource, model: Model, ids: Sequence[str]) -> Scores:

@@ -39,6 +39,7 @@ class Editor:
     def __init__(self, draft: Draft, clock: int) -> None:
         self.draft, self.schema, self.clock = draft, draft.generation.schema, clock
         self.journal: list[Write] = []
+        self._ignored: list[str] = []
         self._structure, self._outcomes = Structure(draft), Outcomes(draft)
         self._columns = {column.name: number for number, column in enumerate(self.schema.columns)}
 
@@ -76,7 +77,9 @@ class Editor:
                 if record and record.fields["status"] == PRESENT and self._differs(record, write):
                     raise ConflictError(f"The transaction {write.id!r} was already sent with another body.")
 
-    def apply(self, writes: Sequence[Write]) -> None:
+    def apply(self, writes: Sequence[Write]) -> list[str]:
+        """Returns an id for each write that an erasure, or a newer write, overrules."""
+        self._ignored = []
         for write in writes:
             if isinstance(write, LabelWrite) and write.known is None:
                 write = replace(write, known=min(write.time, self.clock))
@@ -99,6 +102,8 @@ class Editor:
                 # The journal must not bring an erased node back, but the other end of its edge exists now.
                 survivors = [node_id for node_id in ids_of(write) if not self._erased(node_key(node_id))]
                 self.journal += [NodeWrite(node_id, {}, ALWAYS) for node_id in survivors]
+                self._ignored.append(next(node_id for node_id in ids_of(write) if node_id not in survivors))
+        return self._ignored
 
     def flush(self) -> None:
         """Make everything applied so far visible in the draft."""
@@ -143,12 +148,15 @@ class Editor:
             times = (
                 np.frombuffer(stored, "<i8").copy() if stored else np.full(len(self._columns), ALWAYS, "<i8")
             )
+            overruled = False
             for name, value in write.values.items():
-                column = self._columns.get(name)
-                if column is not None and value_rank(write.time, value) > value_rank(
-                    times[column], values[column]
-                ):
+                if (column := self._columns.get(name)) is None:
+                    continue
+                new, old = value_rank(write.time, value), value_rank(times[column], values[column])
+                if new > old:
                     times[column], values[column] = write.time, value
+                overruled |= new < old and new[1:] != old[1:]
+            self._ignored += [write.id] if overruled else []
             self.draft[key] = times.tobytes()
         return True
 
@@ -178,20 +186,21 @@ class Editor:
         # As at import, a label makes an account. Any other node must arrive itself before it is scored.
         if (record := self._node(write.id, present=self.schema.kind == "transfers")) is None:
             return False
-        fields = record.fields
-        new = {"label_time": write.time, "label": label_index(write.label, self.schema)}
-        if self.schema.kind == "transactions" and write.known is not None:
-            new["label_known"] = write.known
-        if list(new.values()) > [fields[name] for name in new]:
-            linked = self.schema.kind == "transactions" and fields["status"] == PRESENT
-            for paged, entry in self._structure.fraud_edits(node_key(write.id), record) if linked else ():
-                paged.remove(entry)
+        fields, key, label = record.fields, node_key(write.id), label_index(write.label, self.schema)
+        linked = self.schema.kind == "transactions" and fields["status"] == PRESENT
+        for paged, entry in self._structure.fraud_edits(key, record) if linked else ():
+            paged.remove(entry)
+        if (write.time, label) > (record.label_time, fields["label"]):
             if linked:
-                self._outcomes.relabel(fields, new["label"])
-            for name, value in new.items():
-                fields[name] = value
-            for paged, entry in self._structure.fraud_edits(node_key(write.id), record) if linked else ():
-                paged.add(entry)
+                self._outcomes.relabel(fields, label)
+            record.label_time, fields["label"] = write.time, label
+        elif label != fields["label"]:
+            self._ignored.append(write.id)
+        # Reporting a fraud again must not make it look new, nor hide it from the transactions in between.
+        if self.schema.kind == "transactions" and label != NO_LABEL and write.known is not None:
+            fields["first_known"][label] = min(fields["first_known"][label], write.known)
+        for paged, entry in self._structure.fraud_edits(key, record) if linked else ():
+            paged.add(entry)
         return True
 
     def _add_transaction(self, write: TransactionWrite) -> bool:
@@ -216,14 +225,16 @@ class Editor:
         fields = record.fields
         fields["status"], fields["time"] = PRESENT, write.time
         fields["values"], fields["links"] = write.values_in(self.schema), write.links_in(self.schema)
-        if fields["label_time"] == ALWAYS:
-            fields["label"] = label_index(write.label, self.schema)
+        if (label := label_index(write.label, self.schema)) != NO_LABEL:
+            fields["first_known"][label] = ALWAYS
+        if record.label_time == ALWAYS:
+            fields["label"] = label
 
     def _differs(self, record: Record, write: TransactionWrite) -> bool:
         sent = self.draft.generation.records.new(write.id)
         self._fill(sent, write)
         old, new = record.fields, sent.fields
-        relabelled = old["label_time"] == ALWAYS and new["label"] not in (NO_LABEL, old["label"])
+        relabelled = record.label_time == ALWAYS and new["label"] not in (NO_LABEL, old["label"])
         body = ("time", "links", "values")
         return relabelled or not all(np.array_equal(old[name], new[name], equal_nan=True) for name in body)
 

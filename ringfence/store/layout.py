@@ -46,11 +46,12 @@ class State(msgspec.Struct, frozen=True):
 
 
 def prefix_of(generation: str) -> bytes:
-    return f"rf:{generation}:".encode()
+    """Short, so that Redis holds a record's key in 16 bytes, and unlike any other program's keys."""
+    return b"rf" + bytes(letter | 0x80 for letter in generation.encode())
 
 
 def description_key(generation: str) -> bytes:
-    return prefix_of(generation) + b"description"
+    return prefix_of(generation) + b":description"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,8 +2,10 @@
 
 import random
 import secrets
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import Self
 
@@ -39,6 +41,25 @@ class Lease:
             return  # The back end failed; a second timeout would only delay the reply.
         with suppress(StoreError):
             self._backend.lease(self._key, self._holder, 0)
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """Hold the lease, renewed from a thread, through a job whose steps may each outlast it."""
+        ended = threading.Event()
+
+        def renew() -> None:
+            while not ended.wait(self._seconds / 8):
+                with suppress(StoreError):
+                    self.heartbeat()
+
+        with self:
+            renewer = threading.Thread(target=renew, name="lease", daemon=True)
+            renewer.start()
+            try:
+                yield
+            finally:
+                ended.set()
+                renewer.join()
 
     def heartbeat(self) -> None:
         """Cheap enough to call at every step of a long job."""

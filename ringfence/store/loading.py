@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from ringfence.graph.folder import Graph
 from ringfence.graph.history import evidence_time, horizon, is_fraud
+from ringfence.graph.schema import LATEST
 from ringfence.graph.timeline import Timeline, latest
 from ringfence.progress import progress
 from ringfence.store import layout
 from ringfence.store.layout import Generation
 from ringfence.store.outcomes import initial_outcomes
 from ringfence.store.pages import KEYS, KNOWN_FRAUDS, ListFormat, history_format, write_list
-from ringfence.store.records import HEAD, PRESENT, id_suffix
+from ringfence.store.records import HEAD, PRESENT, id_suffix, packed_time
 
 Batch = dict[bytes, bytes | None]
 _BATCH_BYTES = 1 << 20  # Small enough that Redis keeps answering scores between two batches.
@@ -53,9 +54,11 @@ def _rows_to_hold(graph: Graph, generation: Generation) -> NDArray[np.int64]:
 def _records(graph: Graph, generation: Generation, rows: NDArray[np.int64]) -> Batch:
     fields = np.zeros(len(rows), generation.records.dtype)
     fields["status"], fields["values"] = PRESENT, graph.values[rows]
-    fields["label"], fields["label_time"] = graph.labels[rows], graph.label_times[rows]
+    fields["label"] = graph.labels[rows]
     if graph.times is not None:
-        fields["time"], fields["label_known"] = graph.times[rows], graph.label_known[rows]
+        given = graph.labels[rows, None] == np.arange(len(graph.schema.classes))
+        fields["time"] = graph.times[rows]
+        fields["first_known"] = np.where(given, graph.label_known[rows, None], LATEST)
         fields["links"] = graph.array("link_keys")[graph.array("links")[rows]]
         fields["decision"] = graph.array("decisions")[rows]
         heads, ends = b"", np.zeros(len(rows), np.int64)
@@ -68,8 +71,9 @@ def _records(graph: Graph, generation: Generation, rows: NDArray[np.int64]) -> B
             places = start[..., None] + np.arange(HEAD)
         heads, ends = graph.keys[graph.members[places[mask]]].tobytes(), 8 * mask.sum(axis=(1, 2)).cumsum()
     fixed, ids = fields.view(f"V{fields.itemsize}").tolist(), graph.ids.take(rows).to_pylist()
-    parts = zip(fixed, [0, *ends.tolist()], ends.tolist(), ids, strict=False)
-    records = [part + heads[start:end] + id_suffix(node_id) for part, start, end, node_id in parts]
+    times = map(packed_time, graph.label_times[rows].tolist())
+    parts = zip(fixed, [0, *ends.tolist()], ends.tolist(), times, map(id_suffix, ids), strict=False)
+    records = [part + heads[start:end] + time + suffix for part, start, end, time, suffix in parts]
     return dict(zip(generation.keys(layout.NODE, graph.keys[rows]), records, strict=True))
 
 

@@ -1,6 +1,7 @@
 """A node's record: all that scoring reads of it, in one value of bounded size.
 
-A record is a fixed part, then each relation's first neighbours as 64-bit keys, then the id and its length.
+A record is a fixed part, then each relation's first neighbours as 64-bit keys, then the label's time if it
+has one, then the id and its length.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from ringfence.graph.accounts import node_columns
 from ringfence.graph.contents import DECISION
-from ringfence.graph.schema import ALWAYS, NO_LABEL, Schema
+from ringfence.graph.schema import ALWAYS, LATEST, NO_LABEL, Schema
 
 HEAD = 32  # Neighbours per relation in a record, and so the largest fan-out that a store serves.
 
@@ -28,6 +29,10 @@ def id_suffix(node_id: str) -> bytes:
     return text + len(text).to_bytes(2, "little")
 
 
+def packed_time(label_time: int) -> bytes:
+    return b"" if label_time == ALWAYS else label_time.to_bytes(8, "little", signed=True)
+
+
 def id_of(record: bytes) -> str:
     return record[-2 - int.from_bytes(record[-2:], "little") : -2].decode()
 
@@ -39,28 +44,29 @@ class Record:
     fields: np.void
     heads: list[list[int]]
     suffix: bytes
+    label_time: int = ALWAYS
 
     def encode(self) -> bytes:
         heads = b"".join(np.array(head, "<u8").tobytes() for head in self.heads)
-        return self.fields.tobytes() + heads + self.suffix
+        return self.fields.tobytes() + heads + packed_time(self.label_time) + self.suffix
 
 
 class RecordFormat:
     def __init__(self, schema: Schema) -> None:
         relations = len(schema.relations)
-        fields: list[Any] = [("status", "u1"), ("label", "<i2"), ("label_time", "<i8")]
+        fields: list[Any] = [("status", "u1"), ("label", "<i2")]
         fields += [("values", "<f4", (len(node_columns(schema)),))]
         if schema.kind == "transactions":
-            fields += [("label_known", "<i8"), ("time", "<i8"), ("links", "<u8", (relations,))]
-            fields += [("decision", DECISION)]
+            fields += [("time", "<i8"), ("links", "<u8", (relations,)), ("decision", DECISION)]
+            fields += [("first_known", "<i8", (len(schema.classes),))]  # When each class was first reported.
         else:
             fields += [("degrees", "<u4", (relations,))]
         self.dtype = np.dtype(fields)
         self._lists = 0 if schema.kind == "transactions" else relations
         blank = np.zeros(1, self.dtype)
-        blank["label"], blank["label_time"], blank["values"] = NO_LABEL, ALWAYS, np.nan
+        blank["label"], blank["values"] = NO_LABEL, np.nan
         if schema.kind == "transactions":
-            blank["label_known"] = ALWAYS
+            blank["first_known"] = LATEST
         self._blank = blank.tobytes()
 
     def new(self, node_id: str) -> Record:
@@ -72,7 +78,9 @@ class RecordFormat:
         for degree in fields["degrees"].tolist() if self._lists else ():
             heads.append(np.frombuffer(stored, "<u8", min(degree, HEAD), at).tolist())
             at += 8 * len(heads[-1])
-        return Record(fields, heads, stored[at:])
+        id_at = len(stored) - 2 - int.from_bytes(stored[-2:], "little")
+        label_time = int.from_bytes(stored[at:id_at], "little", signed=True) if at < id_at else ALWAYS
+        return Record(fields, heads, stored[id_at:], label_time)
 
     def fixed_parts(self, records: Sequence[bytes]) -> NDArray[np.void]:
         size = self.dtype.itemsize

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from ringfence.errors import MismatchError
 from ringfence.graph.folder import MANIFEST, Graph
 from ringfence.graph.schema import Snapshot
+from ringfence.store.archive import find
 from ringfence.store.backend import Backend
 from ringfence.store.layout import Generation, prefix_of
-from ringfence.store.lease import Lease
 from ringfence.store.views import View
 
 # The champion, if it is a snapshot model. With it here, a publish needs no registry.
@@ -29,18 +29,15 @@ def champion(backend: Backend) -> Snapshot | None:
     return Grand(encoded)
 
 
-def take(
-    backend: Backend, generation: Generation, snapshot: Snapshot, erased: Sequence[int], lease: Lease
-) -> None:
+def take(backend: Backend, generation: Generation, snapshot: Snapshot, erased: Sequence[int]) -> None:
     """Score the generation's folder, less the `erased` keys, unless that has been done."""
     marker = _marker(generation, snapshot)
     if backend.get([marker])[0] is not None:
         return
-    graph = Graph(generation.snapshot)
+    graph = Graph(find(generation.snapshot))
     gone = np.isin(graph.keys, np.array(erased, np.uint64))
     scores = snapshot.compute(graph, np.flatnonzero(gone).tolist()).astype("<f4")
     for rows in np.array_split(np.flatnonzero(~gone), len(graph) // _NODES_PER_BATCH + 1):
-        lease.heartbeat()
         keys = generation.keys(_kind(snapshot), graph.keys[rows])
         backend.put({key: row.tobytes() for key, row in zip(keys, scores[rows], strict=True)})
     # Last, so that half a snapshot is never served. Its age is that of the data, not of the computation.

@@ -60,7 +60,8 @@ class StoreSource:
             timing = {}
             if schema.kind == "transactions":
                 times = fields["time"].copy()
-                timing = {"times": times, "known": evidence_time(schema, times, fields["label_known"])}
+                reported = fields["first_known"][np.arange(len(fields)), fields["label"]]
+                timing = {"times": times, "known": evidence_time(schema, times, reported)}
                 degrees = np.zeros((len(records), len(schema.relations)), np.float32)
                 if k or not levels:
                     past = look_back(schema, self, fields["links"], times, fields["values"], k)

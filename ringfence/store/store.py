@@ -1,4 +1,4 @@
-"""The store as its users see it: consistent reads, and writes that commit whole."""
+"""The store as its users see it: reads from one generation, and writes that commit whole."""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
@@ -31,7 +31,9 @@ class Store:
     """The online graph at `url`; by default, where `RINGFENCE_STORE` says. Safe to share between threads."""
 
     def __init__(self, url: str | None = None) -> None:
-        self.backend = open_backend(url or Settings().store_url)
+        url = url or Settings().store_url
+        self.backend = open_backend(url)
+        self.address = url.partition("://")[2].rpartition("@")[2].partition("?")[0]  # With no password.
         self._latest: Generation | None = None
 
     def __enter__(self) -> Self:
@@ -83,7 +85,7 @@ class Store:
                     self.backend, self.generation() if attempt else self._latest or self.generation()
                 )
                 try:
-                    return job(StoreSource(Draft(reader, lease.heartbeat) if lease else reader))
+                    return job(StoreSource(Draft(reader, lease) if lease else reader))
                 except TornReadError:
                     continue
         raise StoreError(_DAMAGED)
@@ -109,7 +111,7 @@ class Store:
             with self.write_lease() if commit or attempt >= _TRIES_WITHOUT_LEASE else nullcontext() as lease:
                 stored, state = self.state()
                 reader = Reader(self.backend, self.describe(state))
-                editor = Editor(Draft(reader, lease.heartbeat) if lease else Draft(reader), state.clock)
+                editor = Editor(Draft(reader, lease), state.clock)
                 try:
                     result = job(editor)
                     if not commit or self._commit(stored, state, editor):

@@ -162,7 +162,7 @@ class Structure:
         fields = record.fields
         if self.schema.label_delay is None or not is_fraud(fields["label"]):
             return []
-        known = int(evidence_time(self.schema, fields["time"], fields["label_known"]))
+        known = int(evidence_time(self.schema, fields["time"], fields["first_known"][fields["label"]]))
         return self._edits_by_link(KNOWN_FRAUDS, layout.FRAUDS, record, KNOWN_FRAUDS.pack(known, key))
 
     def _edits_by_link(self, form: ListFormat, kind: bytes, record: Record, entry: bytes) -> list[Edit]:

@@ -1,11 +1,12 @@
 """Reading the store's keys as of one generation, and drafting changes on top of that."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from ringfence.errors import StoreError
 from ringfence.store.backend import Backend
 from ringfence.store.layout import Generation, State
+from ringfence.store.lease import Lease
 
 
 class TornReadError(StoreError):
@@ -43,9 +44,10 @@ class Reader:
 class Draft:
     """Changes that are not committed yet, and reads that see them."""
 
-    def __init__(self, reader: Reader, heartbeat: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, reader: Reader, lease: Lease | None = None) -> None:
+        """A lease is kept up for as long as the draft is in use."""
         self.generation = reader.generation
-        self._reader, self._heartbeat = reader, heartbeat
+        self._reader, self._heartbeat = reader, lease.heartbeat if lease else lambda: None
         self._stored: dict[bytes, bytes | None] = {}
         self._values: dict[bytes, bytes | None] = {}
         self._changed: set[bytes] = set()

@@ -81,6 +81,7 @@ def import_graph(
         values=values,
         labels=found.values,
         label_times=found.times,
+        label_known=found.known,
         structure=structure,
         splits=parts,
     )

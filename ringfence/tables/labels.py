@@ -43,6 +43,7 @@ class Labels:
     meanings: Meanings
     values: NDArray[np.int16]  # [nodes]
     times: NDArray[np.int64] | None  # [nodes]
+    known: NDArray[np.int64] | None  # When its class was first reported, if that was earlier.
 
 
 def find_id(table: Table, flag: str, name: str | None, like: str | None = None) -> str:
@@ -94,6 +95,7 @@ def read_labels(
     parser = LabelParser(classes, meanings)
     values = np.full(len(index), NO_LABEL, np.int16)
     times = np.full(len(index), ALWAYS) if any(source.time for source in sources) else None
+    known = None if times is None else times.copy()
     for source in sources:
         table = source.table
         names = table.parse(source.label, parser, pl.String)
@@ -104,17 +106,20 @@ def read_labels(
                 "time": read_times(table, source.time, notation, required=False) if source.time else None,
             }
         ).with_columns(pl.col("time").cast(pl.Int64).fill_null(ALWAYS))
+        given = given.with_columns(known=pl.col("time"))
         if np.bincount(given["row"]).max() > 1:
             clash = given.select(pl.col("label") != pl.col("label").first().over("row", "time")).to_series()
             table.check(
                 source.id, clash, "has another label in an earlier row. Keep one, or give each a time"
             )
+            given = given.with_columns(known=pl.col("time").min().over("row", "label"))
             given = given.sort("time").unique("row", keep="last")
         values[given["row"].to_numpy()] = given["label"].to_numpy()
-        if times is not None:
+        if times is not None and known is not None:
+            known[given["row"].to_numpy()] = given["known"].to_numpy()
             times[given["row"].to_numpy()] = given["time"].to_numpy()
         table.uses[source.label] += _describe(classes, meanings)
-    return Labels(classes, meanings, values, times)
+    return Labels(classes, meanings, values, times, known)
 
 
 def read_splits(table: Table | None, index: Index, id_like: str | None = None) -> dict[str, NDArray[np.int8]]:

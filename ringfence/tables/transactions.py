@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Links
 from ringfence.graph.keys import NO_LINK
-from ringfence.graph.schema import NO_LABEL, Schema
+from ringfence.graph.schema import DAY, NO_LABEL, Schema
 from ringfence.tables.amounts import transaction_amounts
 from ringfence.tables.cells import MISSING, as_link
 from ringfence.tables.classes import BINARY
@@ -84,6 +84,7 @@ def import_transactions(
         )
     parts = read_splits(splits_table, index, id)
     complete = delay is not None and bool((found.values != NO_LABEL).all())
+    table.warnings += _doubts(times, found.values, defaulted=delay is not None and not options.unlabelled)
     reading = Reading(
         notation=notation,
         id=id,
@@ -108,10 +109,30 @@ def import_transactions(
         values=values,
         labels=found.values,
         label_times=found.times,
+        label_known=found.known,
         structure=Links(times, keys),
         splits=parts,
     )
     return inputs.write(contents)
+
+
+def _doubts(times: NDArray[np.int64], labels: NDArray[np.int16], *, defaulted: bool) -> list[str]:
+    """What would quietly make live scores worse than the user expects."""
+    doubts = []
+    if defaulted and 0 < (blank := int(np.count_nonzero(labels == NO_LABEL))) < len(labels) / 2:
+        doubts.append(
+            f"With no label on {counted(blank, 'row')}, a transaction that is never reported stays unknown. "
+            "If you report only frauds, pass --unlabelled legitimate."
+        )
+    if not (times % DAY).any():
+        doubts.append("The times are whole days, so a transaction sees no other of its own day.")
+    first, usual, newest = np.quantile(times, [0, 0.99, 1], method="lower")
+    if newest - usual > max(usual - first, 30 * DAY):
+        doubts.append(
+            f"The newest transaction is {(newest - usual) // DAY:,} days after nearly all the others. If its "
+            "time is wrong, mend it: the label delay and --retain count back from it."
+        )
+    return doubts
 
 
 def _read_keys(table: Table, column: str) -> NDArray[np.uint64]:

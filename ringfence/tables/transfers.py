@@ -108,6 +108,7 @@ def import_transfers(
         values=values,
         labels=found.values,
         label_times=found.times,
+        label_known=found.known,
         structure=structure,
         splits=parts,
     )

@@ -18,7 +18,7 @@ from service.cache import ScoreCache
 from service.reading import Reader
 from tests.fits import KINDS, quick
 from tests.ringfence.store.histories import IDS, history
-from tests.servers import empty
+from tests.servers import start_afresh
 from training.fitting import fit
 
 NO_MONITOR = SimpleNamespace(scored=lambda *_: None)
@@ -60,7 +60,7 @@ def test_writes_promotions_and_publishes_across_replicas_change_no_answer(
 ):
     monkeypatch.setattr(cache, "MAX_CELLS", room)
     (graph, models), rng = trained, random.Random(seed)
-    empty(redis_url)
+    start_afresh(redis_url)
     publish(graph, store)
     champion = [(0, models[seed % 2])]
     *replicas, plain = readers(store, champion)

@@ -15,7 +15,7 @@ from ringfence.store.export import export
 from ringfence.store.publish import publish
 from ringfence.store.store import Store
 from tests.graphs import START, transactions_graph, transfers_graph
-from tests.subgraphs import seen
+from tests.subgraphs import assert_store_equals, seen
 from training.config import TrainConfig
 from training.fitting import fit
 
@@ -100,6 +100,23 @@ def test_a_chargeback_with_no_time_counts_for_every_transaction_that_arrives_aft
     assert [context(store, name)["card: known frauds in 30d"] for name in ("before", "after")] == [0, 1]
     store.write([LabelWrite("stolen", None, START + 901 * DAY, None)])
     assert context(store, "after")["card: known frauds in 30d"] == 0
+
+
+def test_reporting_known_frauds_again_changes_nothing(store, graph, tmp_path):
+    frauds = graph.ids.filter(graph.labels == 1).to_pylist()
+    store.write([LabelWrite(name, "1", START + 900 * DAY, None) for name in frauds])
+    assert_store_equals(store, graph)
+    publish(export(store, tmp_path / "exported"), store)
+    assert_store_equals(store, graph)
+
+
+def test_a_label_that_an_erasure_or_a_newer_one_overrules_is_named(store):
+    store.write([LabelWrite("n1", "1", 20, 20), Erasure(node_key("n2"))])
+    labels = [
+        LabelWrite(name, label, 10, 10)
+        for name, label in [("n1", "1"), ("n1", "0"), ("n2", "1"), ("n3", "1")]
+    ]
+    assert submit(store, None, 0, [labels]) == [[("n1", None), ("n2", None)]]
 
 
 def test_a_transfer_scores_both_accounts_even_if_new(store, tmp_path):

@@ -97,11 +97,21 @@ def imported(kind, writes):
     for time, label, node_id in sorted((w.time, int(w.label or -1), w.id) for w in only(LabelWrite)):
         if node_id in row:
             labels[row[node_id]], label_times[row[node_id]] = label, time
+    # A label is known from when its class was first reported; a row's own label always was.
+    known = label_times.copy()
+    for node_id, number in row.items():
+        said = [
+            w
+            for w in only(LabelWrite | TransactionWrite)
+            if w.id == node_id and w.label == str(labels[number])
+        ]
+        known[number] = min((getattr(write, "known", ALWAYS) for write in said), default=known[number])
     return Contents(
         schema=schema,
         ids=pa.array(ids),
         values=values,
         labels=labels,
         label_times=label_times,
+        label_known=known,
         structure=structure,
     )

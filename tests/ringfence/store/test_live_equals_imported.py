@@ -13,7 +13,7 @@ from ringfence.store.export import export
 from ringfence.store.publish import publish
 from ringfence.store.store import Store
 from tests.ringfence.store.histories import IDS, SCHEMAS, history, imported
-from tests.servers import empty
+from tests.servers import start_afresh
 from tests.subgraphs import assert_same, assert_store_equals, seen
 
 pytestmark = [pytest.mark.usefixtures("small_pages"), pytest.mark.parametrize("kind", SCHEMAS)]
@@ -21,7 +21,7 @@ pytestmark = [pytest.mark.usefixtures("small_pages"), pytest.mark.parametrize("k
 
 def start(store, store_url, tmp_path, kind, seed):
     """Publish a part of a history. Returns the rest, shuffled and with replays, and the final import."""
-    empty(store_url)
+    start_afresh(store_url)
     rng = random.Random(seed)
     structure, others = history(kind, seed)
     cut = rng.randrange(5, len(structure))

@@ -14,7 +14,7 @@ from ringfence.store.export import export
 from ringfence.store.outcomes import read_outcomes
 from ringfence.store.publish import publish
 from tests.graphs import START, transactions_graph
-from tests.servers import empty
+from tests.servers import start_afresh
 
 LAST_DAY = 40
 
@@ -55,7 +55,7 @@ def expected(transactions, labels, erasures, days, unlabelled_legitimate):
 def test_the_counts_follow_corrections_withdrawals_replays_erasures_and_a_republish_in_any_order(
     store, store_url, tmp_path, unlabelled_legitimate, seed
 ):
-    empty(store_url)
+    start_afresh(store_url)
     rng, contents = random.Random(seed), transactions_graph(20, days=LAST_DAY)
     schema = replace(contents.schema, unlabelled_legitimate=unlabelled_legitimate)
     publish(write_graph(replace(contents, schema=schema), tmp_path / "graph"), store)

@@ -154,8 +154,63 @@ def test_erased_stays_erased_through_replays_new_imports_and_a_new_store(store, 
     empty(store_url)
     publish(exported, store)
     store.write([NodeWrite("n0", {}, 2**60)])
-    publish(graph, store, discard_writes=True)
+    empty(store_url)
+    publish(graph, store)
     assert not holds(store, "n0")
+
+
+def test_after_a_flush_an_older_folder_is_refused_for_the_snapshot(store, store_url, graph, tmp_path):
+    publish(graph, store)
+    store.write([NodeWrite("live", {}, 5)])
+    snapshot = publish(export(store, tmp_path / "exported"), store).snapshot
+    empty(store_url)
+    with pytest.raises(ConflictError, match=f"lacks live writes that {snapshot} holds"):
+        publish(graph, store)
+    publish(Graph(snapshot), store)
+    assert holds(store, "live")
+
+
+def test_a_new_import_can_supersede_an_export_and_keep_the_writes_since(store, graph, other, tmp_path):
+    publish(graph, store)
+    store.write([NodeWrite("exported", {}, 5)])
+    publish(export(store, tmp_path / "exported"), store)
+    store.write([NodeWrite("since", {}, 5)])
+    publish(other, store, supersede=True)
+    assert (holds(store, "exported"), holds(store, "since")) == (False, True)
+    (kept,) = (tmp_path / "home/superseded").iterdir()
+    assert "exported" in Graph(kept).ids.to_pylist()
+
+
+def test_the_snapshot_outlives_a_copy_over_the_folder_and_a_move_of_the_home(
+    store, graph, other, tmp_path, monkeypatch
+):
+    publish(graph, store)
+    shutil.copytree(other.path, graph.path, dirs_exist_ok=True)
+    monkeypatch.setenv("RINGFENCE_HOME", shutil.move(tmp_path / "home", str(tmp_path / "moved")))
+    assert export(store, tmp_path / "out").id == graph.id
+
+
+def test_a_publish_that_was_overtaken_leaves_no_keys(store, graph, other, monkeypatch):
+    overtaken = []
+
+    def stalling(graph, generation, batches=loading.batches):
+        if not overtaken:
+            overtaken.append(generation)
+            monkeypatch.setattr(store.backend, "lease", lambda *_: True)  # As if its lease had run out.
+            publish(other, store)
+        yield from batches(graph, generation)
+
+    monkeypatch.setattr(loading, "batches", stalling)
+    with pytest.raises(ConflictError, match="took over"):
+        publish(graph, store)
+    assert not any(store.backend.get(overtaken[0].keys(layout.NODE, graph.keys))[:-1])
+    assert_store_equals(store, other)
+
+
+def test_a_label_that_awaits_its_node_is_carried_once(store, graph, tmp_path):
+    publish(graph, store)
+    store.write([LabelWrite("later", "1", time, time) for time in (7, 5, 9)])
+    assert journal.decode_writes(export(store, tmp_path / "out").carried) == [LabelWrite("later", "1", 9, 5)]
 
 
 def test_export_outlives_the_published_folder_and_can_be_pointed_at_a_copy(store, graph, other, tmp_path):
