@@ -48,6 +48,7 @@ def fit(
 ) -> Fit:
     """Train without MLflow. A seed and a thread count always give the same model on the CPU."""
     config = config or TrainConfig()
+    graph.verify()
     plan = make_plan(graph, split, config.max_rows, config.seed)
     field = candidates(graph, config)
     baseline = [BASELINE] if graph.needs(()).columns else []

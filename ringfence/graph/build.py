@@ -6,21 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from xxhash import xxh3_64_hexdigest
 
 from ringfence.errors import InputError
 from ringfence.graph.accounts import account_values, node_columns
 from ringfence.graph.contents import DECISION, Contents, Edges, Transfers
-from ringfence.graph.folder import FORMAT, MANIFEST, Graph, JournalMark, checksum
+from ringfence.graph.folder import FORMAT, MANIFEST, Graph, JournalMark, checksum, manifest_id
 from ringfence.graph.keys import node_keys
 from ringfence.graph.lists import Arrays, edge_lists, link_lists, transfer_lists
 from ringfence.graph.schema import ALWAYS, Schema
 from ringfence.graph.timeline import Timeline, term_count, terms
+from ringfence.scratch import scratch_in
 
 MAX_LISTS = 2**31 - 1  # Nodes times relations; rows and list numbers are 32 bits wide.
 _CHUNK = 1 << 14
@@ -64,7 +63,7 @@ def write_graph(
                 for path in sorted(folder.iterdir())
             },
         }
-        header = {"ringfence_graph": FORMAT, "id": xxh3_64_hexdigest(json.dumps(manifest).encode())}
+        header = {"ringfence_graph": FORMAT, "id": manifest_id(manifest)}
         (folder / MANIFEST).write_text(json.dumps(header | manifest, indent=1))
     return Graph(out)
 
@@ -88,15 +87,14 @@ def replacing(out: Path) -> Iterator[Path]:
     """Yield an empty folder that, once filled and on disk, takes the place of the graph at `out`."""
     check_replaceable(out)
     out = out.resolve()
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
-        folder = Path(scratch, "new")
+    with scratch_in(out.parent) as scratch:
+        folder = scratch / "new"
         folder.mkdir()
         yield folder
         for path in (*folder.iterdir(), folder):
             _sync(path)
         if out.exists():
-            out.rename(Path(scratch, "old"))
+            out.rename(scratch / "old")
         folder.rename(out)
         _sync(out.parent)
 

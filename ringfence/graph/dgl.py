@@ -4,7 +4,6 @@ import io
 import os
 from contextlib import redirect_stdout
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Edges, Part
 from ringfence.graph.folder import Graph
 from ringfence.graph.schema import NO_LABEL, Column, Schema
+from ringfence.scratch import scratch_in
 from ringfence.tables.classes import MAX_CLASSES
 
 DGLGraph = Any
@@ -56,11 +56,11 @@ def write_dgl(graph: Graph, file: Path) -> None:
     """Write `to_dgl(graph)` to a file, whole or not at all."""
     if file.exists() and not (file.is_file() and _is_dgl(file)):
         raise InputError(f"{file} is not a DGL graph file, and would be lost. Choose another name.")
+    graph.verify()
     converted = to_dgl(graph)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=f".{file.name}.", dir=file.parent) as scratch:
-        load_dgl().save_graphs(str(Path(scratch, "graph").resolve()), [converted])
-        Path(scratch, "graph").replace(file)
+    with scratch_in(file.parent) as scratch:
+        load_dgl().save_graphs(str((scratch / "graph").resolve()), [converted])
+        (scratch / "graph").replace(file)
 
 
 def from_dgl(graph: DGLGraph) -> Contents:

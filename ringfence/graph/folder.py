@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from ringfence.errors import InputError
 from ringfence.graph.history import evidence_time, is_fraud
@@ -40,6 +40,12 @@ def checksum(path: Path) -> str:
     return digest.hexdigest()
 
 
+def manifest_id(manifest: dict[str, Any]) -> str:
+    """A hash of all that follows the header, and so, through their checksums, of every file."""
+    body = {name: value for name, value in manifest.items() if name not in ("ringfence_graph", "id")}
+    return xxh3_64_hexdigest(json.dumps(body).encode())
+
+
 class Graph:
     """An open graph folder. Nodes are rows; list `row * relations + r` holds a node's neighbours.
 
@@ -57,16 +63,22 @@ class Graph:
             ) from error
         if version != FORMAT:
             raise InputError(f"{self.path} has graph format {version}, not {FORMAT}. Upgrade Ringfence.")
-        self._map(manifest, manifest["files"])
+        if manifest.get("id") != manifest_id(manifest):
+            raise self._damaged(MANIFEST)
+        try:
+            self._map(manifest, manifest["files"])
+        except Exception:
+            self.verify()  # Names the file, if it is damage that a reader has stumbled on.
+            raise
         self.carried = (self.path / "carried.msgpack").read_bytes()
 
     def _map(self, manifest: dict[str, Any], files: dict[str, dict[str, Any]]) -> None:
         """Open `files`, each under the word before its suffix."""
+        self.files = files
         self.id: str = manifest["id"]
         self.schema = Schema.from_dict(manifest["schema"])
         self.edge_counts: dict[str, int] = manifest["edges"]
         self.journal = JournalMark(**manifest["journal"]) if manifest["journal"] else None
-        self.files = files
         for name, saved in self.files.items():
             if not (self.path / name).is_file() or (self.path / name).stat().st_size != saved["bytes"]:
                 raise self._damaged(name)
@@ -136,7 +148,7 @@ class Graph:
     def verify(self) -> None:
         """Read every file and compare it with its checksum."""
         for name, saved in self.files.items():
-            if checksum(self.path / name) != saved["xxh3"]:
+            if not (self.path / name).is_file() or checksum(self.path / name) != saved["xxh3"]:
                 raise self._damaged(name)
 
     def _damaged(self, name: str) -> InputError:

@@ -51,6 +51,7 @@ def partition(graph: Graph, parts: int, out: Path | str, *, method: Method = "ha
             f"{out} holds something other than a partition, which would be lost. Choose another."
         )
     check_replaceable(out)
+    graph.verify()
     owners, list_owners = _assign(graph, parts, method)
     nodes = np.bincount(owners, minlength=parts)
     if not nodes.all():

@@ -1,13 +1,11 @@
 """The model that is registered and served: weighted members, a calibration and a threshold."""
 
 import json
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -15,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ringfence.errors import InputError
+from ringfence.graph.folder import checksum
 from ringfence.graph.schema import Needs
 from ringfence.graph.subgraph import Subgraph
 from ringfence.models.calibration import Calibration
@@ -25,6 +24,7 @@ from ringfence.models.profile import Profile
 from ringfence.models.reference import Reference
 
 FORMAT = 1
+CHECKSUMS = "checksums.json"
 
 Learner = ConsisGAD | Forest | Grand
 LEARNERS: dict[str, type[Learner]] = {"ConsisGAD": ConsisGAD, "Forest": Forest, "Grand": Grand}
@@ -113,13 +113,16 @@ class Model:
             "lineage": lineage,
         }
         (folder / "model.json").write_text(json.dumps(manifest))
+        files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.name != CHECKSUMS)
+        checksums = {path.relative_to(folder).as_posix(): checksum(path) for path in files}
+        (folder / CHECKSUMS).write_text(json.dumps(checksums))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Reads JSON, text, safetensors and plain arrays; it runs no code from the folder."""
         try:
             return cls._read(folder)
-        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile, zlib.error) as error:
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"The model in {folder} is missing or damaged: {error}") from error
 
     @classmethod
@@ -130,6 +133,10 @@ class Model:
                 f"{folder} holds a model of format {saved['format']}, and this Ringfence reads {FORMAT}. "
                 "Use the release that trained it, or train it again."
             )
+        # A changed weight or threshold would load, and give wrong scores.
+        for name, expected in json.loads((folder / CHECKSUMS).read_text()).items():
+            if checksum(folder / name) != expected:
+                raise ValueError(f"{name} differs from its checksum.")
         with np.load(folder / "lineage.npz") as arrays:
             lineage = Lineage(**saved["lineage"], **arrays)
         return cls(

@@ -1,7 +1,6 @@
 """Scores every node of a graph folder into a file."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ from ringfence.models.model import Model
 from ringfence.progress import progress
 from ringfence.scoring.encodings import with_encodings
 from ringfence.scoring.scorer import headline, score_nodes
+from ringfence.scratch import scratch_in
 
 ROWS_PER_WRITE = 1 << 16
 WRITERS = {".csv": CSVWriter, ".parquet": ParquetWriter}
@@ -30,6 +30,7 @@ def score_graph(model: Model, graph: Graph, out: Path) -> int:
     if suffix not in WRITERS:
         raise InputError(f"Cannot tell the format of {out}. End its name in .csv or .parquet.")
     model.needs.check(graph.needs(()))
+    graph.verify()
     source, flagged = FolderSource(graph), 0
 
     def table(start: int, stop: int) -> pa.Table:
@@ -41,9 +42,8 @@ def score_graph(model: Model, graph: Graph, out: Path) -> int:
             columns |= {f"p_{name}": each for name, each in zip(model.classes, probabilities.T, strict=True)}
         return pa.table(columns)
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as scratch:
-        draft, model = Path(scratch) / out.name, with_encodings(model, source, out.parent)
+    with scratch_in(out.parent) as scratch:
+        draft, model = scratch / out.name, with_encodings(model, source, out.parent)
         with WRITERS[suffix](str(draft), table(0, 0).schema) as writer:
             for start in progress(range(0, len(graph), ROWS_PER_WRITE), "Scoring"):
                 rows = table(start, min(start + ROWS_PER_WRITE, len(graph)))

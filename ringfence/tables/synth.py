@@ -7,7 +7,6 @@ features are only slightly unusual, so it is the neighbourhood that gives it awa
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ringfence.errors import InputError
+from ringfence.scratch import scratch_in
 
 FRAUD_SHARE = 0.05
 RING_SIZES = (8, 32)
@@ -54,12 +54,11 @@ def synthesize(
     folder = Path(out)
     for name in files:
         _check_replaceable(folder / name)
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".synth.", dir=folder) as scratch:
+    with scratch_in(folder) as scratch:
         for name, tables in files.items():
-            _write(Path(scratch, name), tables)
+            _write(scratch / name, tables)
         for name in files:
-            Path(scratch, name).replace(folder / name)
+            (scratch / name).replace(folder / name)
 
 
 def _node_tables(random: Generator, is_fraud: NDArray[np.bool_], features: int) -> Iterator[pa.Table]:
