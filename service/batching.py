@@ -1,4 +1,4 @@
-"""Batches across requests with no timer: each batch is whatever arrived while the last one ran."""
+"""Batches across requests with no delay: each batch is whatever arrived while the last one ran."""
 
 import asyncio
 import threading
@@ -14,9 +14,12 @@ from ringfence.errors import RingfenceError, StoreError
 T = TypeVar("T")
 R = TypeVar("R")
 
+DEADLINE_SECONDS = 20.0
+_SWEEP_SECONDS = 0.25
+
 
 class OverloadedError(RingfenceError):
-    """The request was not started, and can be sent again."""
+    """The request was not started or not finished in time, and can be sent again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +28,8 @@ class Limits:
 
     batch: int
     waiting: int
-    wait_seconds: float = 10.0
+    wait_seconds: float = 10.0  # Until a request is started.
+    deadline_seconds: float = DEADLINE_SECONDS  # Until it is answered.
 
 
 @dataclass(slots=True)
@@ -48,7 +52,9 @@ class Batcher(Generic[T, R]):
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Job[T, R]] = deque()
         self._waiting_size = 0
+        self._running: list[_Job[T, R]] = []
         self._busy = False
+        self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
         self._handover: SimpleQueue[list[_Job[T, R]] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._thread.start()
@@ -68,25 +74,39 @@ class Batcher(Generic[T, R]):
 
     def close(self) -> None:
         """Wait for the batch that is running, and stop."""
+        self._sweeper.cancel()
         self._handover.put(None)
         self._thread.join()
 
     def _start(self) -> None:
+        self._refuse_overdue()
         batch: list[_Job[T, R]] = []
-        room, oldest = self._limits.batch, monotonic() - self._limits.wait_seconds
+        room = self._limits.batch
         while self._waiting and (self._waiting[0].size <= room or not batch):
             job = self._waiting.popleft()
             self._waiting_size -= job.size
-            if job.arrived < oldest:
-                _settle(
-                    job, OverloadedError(f"The request waited over {self._limits.wait_seconds:g} seconds.")
-                )
-            else:
-                batch.append(job)
-                room -= job.size
-        self._busy = bool(batch)
+            batch.append(job)
+            room -= job.size
+        self._running, self._busy = batch, bool(batch)
         if batch:
             self._handover.put(batch)
+
+    def _refuse_overdue(self) -> None:
+        seconds = self._limits.wait_seconds
+        while self._waiting and monotonic() - self._waiting[0].arrived > seconds:
+            job = self._waiting.popleft()
+            self._waiting_size -= job.size
+            _settle(job, OverloadedError(f"The request waited over {seconds:g} seconds."))
+
+    def _sweep(self) -> None:
+        """One timer serves all requests. A batch cannot be stopped, but its requests need not wait for it."""
+        self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
+        self._refuse_overdue()
+        seconds = self._limits.deadline_seconds
+        for job in self._running:
+            if monotonic() - job.arrived > seconds:
+                late = f"The request took over {seconds:g} seconds. If it writes, it may yet be committed."
+                _settle(job, OverloadedError(late))
 
     def _work(self) -> None:
         while batch := self._handover.get():
@@ -109,7 +129,7 @@ class Batcher(Generic[T, R]):
 
 
 def _settle(job: _Job[T, R], outcome: R | Exception) -> None:
-    if job.outcome.cancelled():
+    if job.outcome.done():
         return
     if isinstance(outcome, Exception):
         job.outcome.set_exception(outcome)

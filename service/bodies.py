@@ -12,37 +12,43 @@ from service.batching import OverloadedError
 from service.messages import MAX_BODY_BYTES, MAX_BODY_VALUES
 
 UPLOAD_SECONDS = 30
-MAX_UPLOADING_BYTES = 8 * MAX_BODY_BYTES  # Over all the bodies that are still arriving.
+MAX_HELD_BYTES = 8 * MAX_BODY_BYTES  # Over all requests not yet answered. The queues count only rows.
 
 T = TypeVar("T")
 
 
 class BodyReader:
     def __init__(self) -> None:
-        self._uploading = 0
+        self._held = 0
 
     async def read(self, headers: Mapping[bytes, bytes], receive: Receive) -> bytes | bytearray:
+        """`release` the body once it is answered. One that arrives in one piece is small, and always fits."""
         _check_size(int(headers.get(b"content-length", 0)))
         message = await receive()
         if not message.get("more_body"):
-            return _chunk(message)
+            self._held += len(whole := _chunk(message))
+            return whole
         body = bytearray()
         try:
             async with asyncio.timeout(UPLOAD_SECONDS):
                 while True:
                     chunk = _chunk(message)
                     body += chunk
-                    self._uploading += len(chunk)
+                    self._held += len(chunk)
                     _check_size(len(body))
                     if not message.get("more_body"):
                         return body
-                    if self._uploading > MAX_UPLOADING_BYTES:
-                        raise OverloadedError("Too many large requests are arriving at once.")
+                    if self._held > MAX_HELD_BYTES:
+                        raise OverloadedError("Too many large requests are under way.")
                     message = await receive()
-        except TimeoutError:
-            raise HTTPException(408, f"The body took over {UPLOAD_SECONDS} seconds to arrive.") from None
-        finally:
-            self._uploading -= len(body)
+        except BaseException as error:
+            self.release(body)
+            if isinstance(error, TimeoutError):
+                raise HTTPException(408, f"The body took over {UPLOAD_SECONDS} seconds to arrive.") from None
+            raise
+
+    def release(self, body: bytes | bytearray) -> None:
+        self._held -= len(body)
 
 
 def decode(body: bytes | bytearray, decoder: msgspec.json.Decoder[T]) -> T:

@@ -81,7 +81,11 @@ class Endpoint:
             and headers.get(b"content-type", b"").split(b";")[0].strip().lower() != JSON
         ):
             raise HTTPException(415, "Send the header `Content-Type: application/json`.")
-        return await route.handler(decode(await self._bodies.read(headers, receive), self._decoder))
+        body = await self._bodies.read(headers, receive)
+        try:
+            return await route.handler(decode(body, self._decoder))
+        finally:
+            self._bodies.release(body)
 
 
 def _path_id(scope: Scope) -> str:

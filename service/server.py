@@ -16,9 +16,11 @@ from ringfence.errors import InputError
 from ringfence.logs import configure_logging
 from service.access import Access
 from service.audit import open_audit
+from service.batching import DEADLINE_SECONDS
+from service.heads import BoundedHeads
 from service.settings import ServiceSettings
 
-SHUTDOWN_SECONDS = 20  # For the requests in flight.
+SHUTDOWN_SECONDS = int(DEADLINE_SECONDS) + 1  # So that every request in flight gets its answer.
 KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers wait, so that they are the ones to close.
 WORKER_SILENCE_SECONDS = 30  # A worker that is importing torch on a busy machine can be silent for long.
 
@@ -51,6 +53,7 @@ def serve(listener: socket.socket, settings: ServiceSettings, workers: int = 1) 
         factory=True,
         workers=workers,
         lifespan="on",
+        http=BoundedHeads,
         ws="none",
         log_config=None,
         log_level="warning",

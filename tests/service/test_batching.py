@@ -65,6 +65,26 @@ def test_a_request_that_waited_too_long_is_refused_and_never_run():
     assert batches == []
 
 
+def test_no_request_waits_past_its_deadline_for_a_batch_that_hangs():
+    release = threading.Event()
+
+    def held(batch):
+        release.wait(60)
+        return batch
+
+    async def main():
+        limits = Limits(batch=1, waiting=1, wait_seconds=0.5, deadline_seconds=1)
+        with closing(Batcher("test", held, limits)) as batcher:
+            running = batcher.submit("running")
+            await asyncio.sleep(0)
+            outcomes = await asyncio.gather(running, batcher.submit("waiting"), return_exceptions=True)
+            release.set()
+            return *map(str, outcomes), await batcher.submit("later")
+
+    running, waiting, later = asyncio.run(main())
+    assert ("took over 1 s" in running, "waited over 0.5 s" in waiting, later) == (True, True, "later")
+
+
 def test_a_full_queue_refuses_at_once_and_a_cancelled_request_disturbs_nobody():
     release = threading.Event()
 

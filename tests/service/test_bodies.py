@@ -1,11 +1,14 @@
 import http.client
 import json
+import socket
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.messages import MAX_BODY_BYTES, MAX_BODY_VALUES, MAX_ITEMS
+from service.bodies import MAX_HELD_BYTES
+from service.messages import MAX_BODY_BYTES, MAX_BODY_VALUES, MAX_HEAD_BYTES, MAX_ITEMS
 
 JSON = {"Content-Type": "application/json"}
 BAD = {
@@ -47,6 +50,25 @@ def test_an_oversized_body_is_refused_before_it_is_sent(served):
 def test_an_oversized_body_of_no_stated_length_is_refused(served):
     chunks = (b" " * 2**20 for _ in range(MAX_BODY_BYTES // 2**20 + 1))
     assert served.http.post("/score", content=chunks).status_code == 413
+
+
+@pytest.mark.parametrize("start", [b"GET /", b"GET /healthz HTTP/1.1\r\nName: "], ids=["path", "header"])
+def test_a_head_with_no_end_is_refused(served, start):
+    with socket.create_connection(("127.0.0.1", served.port), timeout=60) as connection:
+        connection.sendall(start.ljust(MAX_HEAD_BYTES + 1, b"a"))
+        assert connection.makefile("rb").read().startswith(b"HTTP/1.1 400")
+
+
+def test_large_bodies_cannot_pile_up_behind_a_stalled_store(served):
+    body, fitting = b'{"node_ids": ["n0"]}'.ljust(MAX_BODY_BYTES), MAX_HELD_BYTES // MAX_BODY_BYTES
+    with ThreadPoolExecutor(fitting + 2) as pool:
+        served.redis.pause()
+        try:
+            sent = [pool.submit(served.http.post, "/score", content=body) for _ in range(fitting + 2)]
+            assert "Too many large requests" in next(as_completed(sent)).result().text
+        finally:
+            served.redis.resume()
+    assert served.http.post("/score", content=body).is_success
 
 
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text("ab0-:. é\0", max_size=8)
