@@ -10,7 +10,7 @@ import hiredis
 from redis import Redis
 from redis.backoff import NoBackoff
 from redis.exceptions import ConnectionError as RedisConnectionError
-from redis.exceptions import RedisClusterException, RedisError
+from redis.exceptions import OutOfMemoryError, RedisClusterException, RedisError
 from redis.retry import Retry
 
 from ringfence.errors import InputError, StoreError
@@ -22,6 +22,10 @@ T = TypeVar("T")
 REPLICA_WAIT_MS = 2000
 CHECK_EVERY = 1.0
 KEYS_PER_COMMAND = 10_000
+FULL = "Redis is out of memory. Raise its maxmemory; a publish needs room for two graphs."
+
+# The first line of a script that runs even in a full Redis. Making room takes a lease and a change of state.
+EVEN_IF_FULL = "#!lua flags=allow-oom"
 
 # In a script, KEYS[first] onwards take the values ARGV[first] onwards, and those beyond ARGV are deleted.
 CHANGE = """
@@ -37,7 +41,7 @@ if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
 change(2)
 return 1
 """
-LEASE = """
+LEASE = f"""{EVEN_IF_FULL}
 local holder = redis.call('GET', KEYS[1])
 if holder and holder ~= ARGV[1] then return 0 end
 if ARGV[2] == '0' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
@@ -50,6 +54,8 @@ def reporting_failures(method: Callable[P, T]) -> Callable[P, T]:
     def reporting(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return method(*args, **kwargs)
+        except OutOfMemoryError:
+            raise StoreError(FULL) from None  # With no cause, since Redis itself still answers.
         except (RedisError, RedisClusterException) as error:
             # A pipeline's message starts with the command, which holds users' data.
             cause = str(error).rpartition("of pipeline caused error: ")[2]
@@ -69,6 +75,11 @@ def connect(client: Any, url: str, **options: Any) -> Any:
         raise InputError("RINGFENCE_STORE is not a valid address; percent-encode its password.") from None
 
 
+def commit_script(script: str, changes: Changes) -> str:
+    """A commit that changes only the state adds nothing to the memory in use."""
+    return script if changes else EVEN_IF_FULL + script
+
+
 def script_arguments(changes: Changes) -> tuple[list[bytes], list[bytes]]:
     """Keys and values in the order that `CHANGE` reads them."""
     values = {key: value for key, value in changes.items() if value is not None}
@@ -86,7 +97,9 @@ def check_server(info: dict[str, Any], *, durable: bool) -> None:
 
 
 def server_fullness(info: dict[str, Any]) -> float:
-    return float(info["used_memory"] / info["maxmemory"]) if info["maxmemory"] else 0.0
+    """As Redis itself counts it, without the buffers for its AOF and replicas."""
+    used = info["used_memory"] - info["mem_not_counted_for_evict"]
+    return float(used / info["maxmemory"]) if info["maxmemory"] else 0.0
 
 
 def online_replicas(info: dict[str, Any]) -> int:
@@ -122,7 +135,7 @@ class RedisBackend:
         replicas = online_replicas(self._server())
         # WAIT covers the writes of its own connection, so the two are sent together.
         committed, *acknowledged = self._send(
-            (b"EVAL", _COMMIT, 1 + len(keys), STATE, *keys, expected or b"", *values),
+            (b"EVAL", commit_script(_COMMIT, changes), 1 + len(keys), STATE, *keys, expected or b"", *values),
             *[(b"WAIT", replicas, REPLICA_WAIT_MS)] * bool(replicas),
         )
         check_replicated(sum(acknowledged), replicas)

@@ -47,7 +47,8 @@ class Deployment:
         self.variables = {**own, "MLFLOW_TRACKING_URI": "", "RINGFENCE_API_KEYS": "", **variables}
         self.options = options
         tracking_uri = self.variables["MLFLOW_TRACKING_URI"] or None
-        self.registry = Registry(Settings(home=folder, store=self.redis.url, tracking_uri=tracking_uri))
+        self.store_url = self.variables["RINGFENCE_STORE"]
+        self.registry = Registry(Settings(home=folder, store=self.store_url, tracking_uri=tracking_uri))
 
     def __enter__(self):
         self.redis.start()
@@ -72,7 +73,7 @@ class Deployment:
 
     def publish(self, contents, name="graph"):
         self.graph = write_graph(contents, self.folder / name)
-        with Store(self.redis.url) as store:
+        with Store(self.store_url) as store:
             return publish(self.graph, store, home=self.folder, discard_writes=True)
 
     def launch(self, contents):
