@@ -1,11 +1,13 @@
--- For wrk: POST the lines of a file in turn, then print the results as JSON.
---   wrk -t1 -c64 -d5s -s replay.lua URL -- FILE
+-- For wrk: send the lines of a file in turn, each a path and perhaps a body, then print the results as JSON.
+--   wrk -t1 -c64 -d5s -s replay.lua URL -- FILE AUTHORIZATION
 
 local requests, sent = {}, 0
 
 function init(args)
-  for body in io.lines(args[1]) do
-    table.insert(requests, wrk.format("POST", nil, { ["Content-Type"] = "application/json" }, body))
+  local headers = { ["Content-Type"] = "application/json", ["Authorization"] = args[2] }
+  for line in io.lines(args[1]) do
+    local path, body = line:match("^(%S+) (.*)$")
+    table.insert(requests, body and wrk.format("POST", path, headers, body) or wrk.format("GET", line))
   end
 end
 

@@ -4,10 +4,12 @@
 
 DATA holds nodes.parquet and edges.parquet, with ids from 0. FOLDER holds the Fraud Detection Handbook's
 transactions.parquet. Each service has one worker, and shares the machine with wrk and a Redis with AOF on.
+Ringfence runs with API keys, metrics and drift.
 """
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -29,25 +31,33 @@ from tests.servers import RedisServer, free_port, wait_until
 RINGFENCE = [sys.executable, "-m", "ringfence_cli"]
 SCRIPT = Path(__file__).with_name("replay.lua")
 LOADS = {"1 id, 64 connections": (1, 64), "100 ids, 64 connections": (100, 64), "1 id, 1 connection": (1, 1)}
+HANDBOOK_COLUMNS = [
+    *("--id", "TRANSACTION_ID", "--time", "TX_DATETIME", "--link", "CUSTOMER_ID", "--link", "TERMINAL_ID"),
+    *("--label", "TX_FRAUD", "--label-delay", "7d"),
+]
+KEY = secrets.token_hex()
+HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
 HISTORY = timedelta(days=45)
 REPLAYED = 150_000
 
 Figures = dict[str, float]
 
 
-def wrk(url: str, bodies: list[str], connections: int, seconds: int) -> Figures:
+def wrk(url: str, requests: list[str], connections: int, seconds: int) -> Figures:
+    """A request is a path, then a space and a body if it is a POST."""
     with TemporaryDirectory() as folder:
-        file = Path(folder, "bodies.jsonl")
-        file.write_text("\n".join(bodies))
+        file = Path(folder, "requests.txt")
+        file.write_text("\n".join(requests))
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "10s", "-s", str(SCRIPT)]
-        output = subprocess.check_output(["wrk", *options, url, "--", file], text=True, timeout=seconds + 60)
+        command = ["wrk", *options, url, "--", file, HEADERS["Authorization"]]
+        output = subprocess.check_output(command, text=True, timeout=seconds + 60)
     figures: Figures = json.loads(output.splitlines()[-1])
     if figures["failures"]:
         sys.exit(f"{figures['failures']} requests to {url} failed.")
     # wrk hangs up on its last requests, and they must not run on into the next measurement.
-    httpx.post(
-        url, content=bodies[0], headers={"Content-Type": "application/json"}, timeout=30
-    ).raise_for_status()
+    path, _, body = requests[0].partition(" ")
+    method = "POST" if body else "GET"
+    httpx.request(method, url + path, content=body, headers=HEADERS, timeout=30).raise_for_status()
     return figures | {"rate": figures["requests"] / figures["seconds"]}
 
 
@@ -73,10 +83,13 @@ def prepare(home: Path, importing: list[object], training: list[object]) -> Path
 
 
 def prepare_graph(data: Path, work: Path, model: str, labels: float) -> Path:
+    importing = ["--nodes", data / "nodes.parquet", "--edges", data / "edges.parquet"]
+    if not labels:
+        return prepare(work / f"{data.name}-{model}", importing, ["--model", model])
     nodes = pl.read_parquet(data / "nodes.parquet", columns=["id"])
     parts = np.random.default_rng(0).choice(["train", "val"], len(nodes), p=[labels, 1 - labels])
     nodes.with_columns(drawn=parts).write_parquet(splits := work / "splits.parquet")
-    importing = ["--nodes", data / "nodes.parquet", "--edges", data / "edges.parquet", "--splits", splits]
+    importing += ["--splits", splits]
     return prepare(work / f"{data.name}-{model}-{labels}", importing, ["--model", model, "--split", "drawn"])
 
 
@@ -85,11 +98,10 @@ def prepare_handbook(folder: Path, work: Path, model: str) -> tuple[Path, list[s
     rows = pl.read_parquet(folder / "transactions.parquet").sort("TX_DATETIME")
     past = pl.col("TX_DATETIME") < pl.col("TX_DATETIME").min() + HISTORY
     rows.filter(past).write_parquet(history := work / "history.parquet")
-    columns = "--id TRANSACTION_ID --time TX_DATETIME --link CUSTOMER_ID --link TERMINAL_ID --label TX_FRAUD"
-    importing = ["--transactions", history, *columns.split(), "--label-delay", "7d"]
+    importing = ["--transactions", history, *HANDBOOK_COLUMNS]
     later = rows.filter(~past).head(REPLAYED).drop("TX_FRAUD").write_ndjson().splitlines()
     home = prepare(work / f"handbook-{model}", importing, ["--model", model])
-    return home, [f'{{"transactions":[{row}]}}' for row in later]
+    return home, [f'/transactions {{"transactions":[{row}]}}' for row in later]
 
 
 @contextmanager
@@ -106,64 +118,82 @@ def running(command: list[str], ready: str, env: dict[str, str] | None = None) -
 
     with subprocess.Popen([*command, str(port)], env=env, stdout=subprocess.DEVNULL) as process:
         try:
-            wait_until(answers)
+            wait_until(answers, 600)
             yield f"http://127.0.0.1:{port}"
         finally:
             process.terminate()
 
 
 @contextmanager
-def serving(home: Path) -> Iterator[str]:
+def serving(home: Path, cache: bool) -> Iterator[str]:
     with TemporaryDirectory() as folder, RedisServer(folder) as redis:
         ringfence(Path(folder), "publish", home / "graph", store=redis.url)
         # Otherwise the rewrite of the AOF that a publish sets off would run into the measurement.
         wait_until(lambda: not redis.client.info()["aof_rewrite_in_progress"])
-        with running([*RINGFENCE, "serve", "--port"], "/readyz", environment(home, redis.url)) as url:
+        env = environment(home, redis.url) | {"RINGFENCE_API_KEYS": KEY, "RINGFENCE_CACHE": str(cache)}
+        with running([*RINGFENCE, "serve", "--port"], "/readyz", env) as url:
             yield url
 
 
-def score_bodies(data: Path, ids: int) -> list[str]:
+def score_requests(data: Path, ids: int) -> list[str]:
+    """Enough that ids seldom repeat in a large graph."""
     nodes = len(pl.read_parquet(data / "nodes.parquet", columns=["id"]))
-    drawn = np.random.default_rng(0).integers(nodes, size=(100_000 // ids, ids)).astype(str)
-    return [json.dumps({"node_ids": row}) for row in drawn.tolist()]
+    drawn = np.random.default_rng(0).integers(nodes, size=(100_000 if ids == 1 else 10_000, ids)).astype(str)
+    return ["/score " + json.dumps({"node_ids": row}) for row in drawn.tolist()]
 
 
-def report(load: str, rounds: list[tuple[Figures, Figures]]) -> None:
+def with_writes(requests: list[str]) -> list[str]:
+    """Every tenth request instead sets a value on a node that it would have scored."""
+    mixed = requests.copy()
+    for place in range(9, len(mixed), 10):
+        node = json.loads(mixed[place].partition(" ")[2])["node_ids"][0]
+        mixed[place] = "/nodes " + json.dumps({"nodes": [{"id": node, "features": {"f0": place % 7}}]})
+    return mixed
+
+
+def report(load: str, rounds: list[tuple[Figures, Figures]], ceiling: Figures) -> None:
     """The median over rounds, each of which times the plain service and then ours."""
     cells = [load]
     for name, digits in (("rate", 0), ("median_ms", 2), ("p99_ms", 1)):
         plain, ours = (median(figures[name] for figures in side) for side in zip(*rounds, strict=True))
         cells.append(f"{plain:,.{digits}f} → {ours:,.{digits}f} ({ours / plain:.2f}x)")
+    cells.append(f"{median(ours['rate'] for _, ours in rounds) / ceiling['rate']:.0%}")
     print("|", " | ".join(cells), "|", flush=True)
 
 
 def time_scoring(plain: str, ours: str, data: Path, seconds: int, rounds: int) -> None:
+    """The plain service takes no writes, so it always only scores."""
+    ceilings = {connections: wrk(plain, ["/empty"], connections, seconds) for connections in (1, 64)}
+    wrk(ours, score_requests(data, 100), 8, seconds)  # So that a cache is as it would be in use.
     for load, (ids, connections) in LOADS.items():
-        measure = partial(wrk, bodies=score_bodies(data, ids), connections=connections, seconds=seconds)
-        report(load, [(measure(f"{plain}/score"), measure(f"{ours}/score")) for _ in range(rounds)])
+        requests = score_requests(data, ids)
+        measure = partial(wrk, connections=connections, seconds=seconds)
+        timed = [(measure(plain, requests), measure(ours, requests)) for _ in range(rounds)]
+        report(load, timed, ceilings[connections])
+        if connections > 1:
+            mixed = with_writes(requests)
+            report(f"{load}, 10% writes", [(each, measure(ours, mixed)) for each, _ in timed], ceilings[64])
+            wrk(ours, score_requests(data, 100), 8, 1)
 
 
 def time_writing(plain: str, ours: str, data: Path, seconds: int, rounds: int, unsent: list[str]) -> None:
-    """The plain service takes no writes, so it only scores."""
-    bodies, timed = score_bodies(data, 1), []
+    requests, timed = score_requests(data, 1), []
     for _ in range(rounds):
-        scoring, writing = (
-            wrk(f"{plain}/score", bodies, 64, seconds),
-            wrk(f"{ours}/transactions", unsent, 64, seconds),
-        )
+        scoring, writing = wrk(plain, requests, 64, seconds), wrk(ours, unsent, 64, seconds)
         timed.append((scoring, writing))
         # A transaction that is sent again is only looked up, so each round goes on from the last.
         if not (unsent := unsent[int(writing["requests"]) + 2 * 64 :]):
             sys.exit("The transactions ran out. Use fewer --seconds or --rounds.")
-    report("1 new transaction, 64 connections", timed)
+    report("1 new transaction, 64 connections", timed, wrk(plain, ["/empty"], 64, seconds))
 
 
 def main(
     data: Path,
     model: str = "blend",
-    labels: Annotated[float, typer.Option(help="The share of DATA's nodes to train on.")] = 0.01,
+    labels: Annotated[float, typer.Option(help="The share of nodes to train on; 0 for no split.")] = 0.01,
     handbook: Annotated[Path | None, typer.Option(help="Time POST /transactions, not POST /score.")] = None,
     work: Annotated[Path | None, typer.Option(help="Keeps trained models between runs.")] = None,
+    cache: bool = True,
     seconds: int = 3,
     rounds: Annotated[int, typer.Option(help="With 0, only train.")] = 3,
 ) -> None:
@@ -176,14 +206,12 @@ def main(
         else:
             home, measure = prepare_graph(data, work, model, labels), partial(time_scoring)
         if rounds:
-            redis = stack.enter_context(RedisServer(scratch))
+            redis = stack.enter_context(RedisServer(scratch, "--appendonly", "no"))
             peer = [sys.executable, "-m", "benchmarks.plain_service", str(data), redis.url]
-            plain, ours = stack.enter_context(running(peer, "/empty")), stack.enter_context(serving(home))
-            print(
-                "| Plain → Ringfence | Requests a second | Median, ms | p99, ms |",
-                "| --- " * 4 + "|",
-                sep="\n",
-            )
+            plain = stack.enter_context(running(peer, "/empty"))
+            ours = stack.enter_context(serving(home, cache))
+            print("| Plain → Ringfence | Requests a second | Median, ms | p99, ms | Of the empty route |")
+            print("| --- " * 5 + "|")
             measure(plain, ours, data, seconds, rounds)
 
 
