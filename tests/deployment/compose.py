@@ -61,7 +61,7 @@ class Stack(ExitStack):
         process = self.processes[name]
         if process.poll() is None:
             pid = process.pid
-            while Path(f"/proc/{pid}/exe").resolve().name == "buildah":
+            while "buildah" in output("ps", "-o", "args=", str(pid)).split()[0]:
                 pid = int(output("pgrep", "--parent", str(pid)).split()[0])
             os.kill(pid, signal.SIGTERM)
         return process.wait(60)
