@@ -83,7 +83,12 @@ TWO_LAYERS = replace(
     checks=40,
     patience=12,
 )
-GRID = list(product((0.01, 0.001), (0.01, 0.001, 0.0001)))  # Learning rate and weight decay.
+STEADIER = {"averaging": 0.9, "dropout": 0.5, "hidden_dropout": 0.5}
+GRID = {
+    f"{rate}, {decay}{name}": replace(TWO_LAYERS, learning_rate=rate, weight_decay=decay, **changes)
+    for name, changes, decays in [("", {}, (0.01, 0.001, 0.0001)), (", steadier", STEADIER, (0.01,))]
+    for rate, decay in product((0.01, 0.001), decays)
+}
 TUNING_SPLITS = 2
 
 
@@ -236,20 +241,17 @@ class Studies:
     def table_8(self) -> None:
         """The grid is tried on the first splits, and the best by validation accuracy runs on all ten."""
 
-        def trials(graph: str, rate: float, decay: float, splits: int) -> list[Trial]:
-            config = replace(TWO_LAYERS, learning_rate=rate, weight_decay=decay)
-            tags = {"learning_rate": rate, "weight_decay": decay}
-            return [Trial(graph, f"s{split}", split, config, tags=tags) for split in range(splits)]
+        def trials(graph: str, point: str, splits: int) -> list[Trial]:
+            tags = {"rate, decay": point}
+            return [Trial(graph, f"s{split}", split, GRID[point], tags=tags) for split in range(splits)]
 
-        graphs, chosen = self.bench.having(TABLE_8), ["graph", "learning_rate", "weight_decay"]
-        tuning = [
-            each for graph, point in product(graphs, GRID) for each in trials(graph, *point, TUNING_SPLITS)
-        ]
+        points, chosen = product(self.bench.having(TABLE_8), GRID), ["graph", "rate, decay"]
+        tuning = [each for point in points for each in trials(*point, TUNING_SPLITS)]
         tried = self.bench.run(tuning)
         if not tuning or len(tried) < len(tuning):
             return
         best = tried.groupby(chosen, sort=False)["val_accuracy"].mean().groupby("graph", sort=False).idxmax()
-        runs = self.bench.run(each for point in best for each in trials(point[0], *map(float, point[1:]), 10))
+        runs = self.bench.run(each for point in best for each in trials(*point, 10))
         table = summarise(runs, chosen, ["val_accuracy", "accuracy"])
         self.bench.write("table-8", markdown(table.assign(published=table["graph"].map(TABLE_8))))
 

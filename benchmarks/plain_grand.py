@@ -11,7 +11,9 @@ from training.grand import Trainer, consistency_loss
 def plain_epoch(like: Trainer, layout: torch.layout) -> Callable[[], None]:
     """On the same graph and settings. Its validation pass propagates once, and not in every epoch."""
     config, inputs, entries = like.config, like.inputs, like.adjacency
-    matrix = torch.sparse_coo_tensor(torch.stack([entries.rows, entries.columns]), entries.weights)
+    matrix = torch.sparse_coo_tensor(
+        torch.stack([entries.rows, entries.columns]), entries.weights, check_invariants=True
+    )
     matrix = matrix.coalesce().to_sparse(layout=layout)
     norm = nn.BatchNorm1d if config.batch_norm else nn.Identity
     mlp = nn.Sequential(
