@@ -76,7 +76,8 @@ def main() -> None:
         name = f"{given.graph.id}-{given.split}-{config.model}-{ranks}-{cut}-{seed}"
         figures = cached(given.results, name, partial(trial, given.graph, ranks, method, given.split, config))
         rows.append({"ranks": ranks, "method": cut} | figures)
-    print(pd.DataFrame(rows).groupby(["ranks", "method"]).mean().round(1).to_string())
+    runs = pd.DataFrame(rows).groupby(["ranks", "method"])
+    print(runs.mean().assign(**{"AUPRC's standard error": runs["test AUPRC"].sem()}).round(1).to_string())
 
 
 if __name__ == "__main__":

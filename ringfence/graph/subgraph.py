@@ -106,24 +106,24 @@ def merge_repeats(
     present = mask.numpy().ravel().nonzero()[0]
     nodes = neighbours.numpy().take(present).astype(np.int64, copy=False)
     nodes, places = (nodes, np.arange(len(nodes))) if rare else _distinct(nodes)
-    index = np.zeros(mask.shape, np.int64)
+    index = np.zeros(neighbours.shape, np.int64)
     index.ravel()[present] = places
     return torch.from_numpy(nodes) if len(nodes) else near[:1], torch.from_numpy(index)
 
 
 def _distinct(nodes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """`np.unique` with its inverse, but unsorted: a hash table takes a quarter of the time."""
-    table, places = np.empty(4 << len(nodes).bit_length(), np.int32), np.arange(len(nodes), dtype=np.int32)
+    table, places = np.empty(4 << len(nodes).bit_length(), np.int32), np.arange(len(nodes))
     cells = nodes & (len(table) - 1)
-    table[cells] = places
-    chosen = table.take(cells)  # For each node, the one place that stands for all its repeats.
+    table[cells] = places.astype(np.int32)
+    chosen = table.take(cells).astype(np.int64)  # For each node, the place that stands for its repeats.
     if len(crowded_out := (nodes.take(chosen) != nodes).nonzero()[0]):
         crowded_out = crowded_out[nodes.take(crowded_out).argsort()]
         rest = nodes.take(crowded_out)
         chosen[crowded_out] = crowded_out[rest.searchsorted(rest)]
-    kept, number = (chosen == places).nonzero()[0], np.empty(len(nodes), np.int64)
-    number[kept] = np.arange(len(kept))
-    return nodes.take(kept), number.take(chosen)
+    kept = (chosen == places).nonzero()[0]
+    places[kept] = np.arange(len(kept))
+    return nodes.take(kept), places.take(chosen)
 
 
 class Source(Protocol):

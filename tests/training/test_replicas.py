@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 import torch
@@ -41,16 +40,30 @@ def test_4097_seeds_on_4_ranks_one_with_no_labelled_node_end_with_equal_weights(
         np.testing.assert_equal(theirs, after)
 
 
-def gradient_of_own_input(ranks):
-    layer = torch.nn.Linear(1, 1)
-    with replicas(ranks, torch.device("cpu")) as replicate:
-        replicated = replicate(layer)
-        replicated(torch.tensor([10.0 * ranks.rank])).backward()
-    return layer.weight.grad.item()
+def losses_without_chance(ranks, parts):
+    """With no noise, every neighbour and fixed norms, nothing depends on how a batch is divided."""
+    source = open_source(part := Partition(parts, ranks))
+    rows = np.flatnonzero(part.labels >= 0)
+    # The default temperature makes masks so sharp that they blow up rounding errors within a few steps.
+    config = ConsisGADConfig(
+        fanouts=(32,), noise=0, dropout=0, temperature=1, normal_threshold=0, fraud_threshold=0
+    )
+    torch.manual_seed(0)
+    with replicas(ranks, source.device) as replicate:
+        run = Run(source, rows, part.labels[rows], config, replicate=replicate)
+        run.trainer.detector.eval()
+        return [torch.stack(run.step()).tolist() for _ in range(8)]
 
 
-def test_gradients_are_the_mean_over_the_ranks():
-    assert on_ranks(2, gradient_of_own_input) == [5, 5]
+def test_four_ranks_take_the_steps_that_one_does(tmp_path):
+    graph = write_graph(plain_graph(edges=150), tmp_path / "graph")
+    assert np.diff(graph.offsets).max() <= 32
+    one, four = (
+        on_ranks(count, losses_without_chance, partition(graph, count, tmp_path / "parts").path)[0]
+        for count in (1, 4)
+    )
+    assert one[-1][0] < one[0][0]
+    np.testing.assert_allclose(four, one, rtol=1e-4)
 
 
 def blend_votes(graph, split):
