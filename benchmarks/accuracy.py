@@ -11,12 +11,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from benchmarks.peers import SEEDS, draw_split, peer_table, read_nodes
+from benchmarks.peers import SEEDS, peer_table, read_nodes
 from benchmarks.results import cached
 from ringfence.graph.folder import Graph
 from ringfence.tables.importing import import_graph
 from training.config import TrainConfig
 from training.fitting import fit
+from training.label_rates import draw_split
 
 
 def import_folder(data: Path, out: Path) -> Graph:

@@ -13,25 +13,14 @@ import pandas as pd
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
-from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier
 
 from benchmarks.results import cached
 from ringfence.graph.contents import Part
+from training.label_rates import draw_split
 
 SEEDS = range(5)
 TREES = 200
-
-
-def draw_split(labels: np.ndarray, rate: float, seed: int) -> dict[Part, np.ndarray]:
-    """The rows of each part, as in the ConsisGAD paper: `rate` to train, the rest 1:2 to val and test."""
-
-    def divide(rows: np.ndarray, **size: float) -> list[np.ndarray]:
-        return train_test_split(rows, stratify=labels[rows], random_state=seed, **size)
-
-    train, others = divide(np.flatnonzero(labels >= 0), train_size=rate)
-    val, test = divide(others, test_size=0.67)
-    return {Part.TRAIN: train, Part.VAL: val, Part.TEST: test}
 
 
 def read_nodes(folder: Path) -> tuple[np.ndarray, np.ndarray]:

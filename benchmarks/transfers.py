@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 
-from benchmarks.peers import SEEDS, draw_split
+from benchmarks.peers import SEEDS
 from benchmarks.results import cached
 from ringfence.graph.contents import Part
 from ringfence.graph.folder import Graph
@@ -24,6 +24,7 @@ from ringfence.tables.importing import import_transfers
 from training.config import TrainConfig
 from training.evaluation import ranking
 from training.fitting import fit
+from training.label_rates import draw_split
 
 RATE = 0.4
 

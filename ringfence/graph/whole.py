@@ -34,5 +34,5 @@ def whole_neighbourhoods(resident: list[Tensor], nodes: Tensor, depth: int, sele
         shifts = first.flatten() - (lengths.cumsum(0) - lengths)
         neighbours = members[shifts[lists] + torch.arange(len(lists), device=lists.device)]
         # The level lends the next one a node, so that none is empty.
-        nodes, index = torch.cat([nodes[:1], neighbours]).unique(return_inverse=True)
+        nodes, index = torch.unique(torch.cat([nodes[:1], neighbours]), return_inverse=True)
         hops.append(Hop(index[1:], torch.ones_like(lists, dtype=torch.bool), lists))

@@ -65,7 +65,7 @@ class ConvolutionLayer(nn.Module):
         degrees = (neighbours.near_degrees, neighbours.far_degrees)
         near_scale, far_scale = ((each.sum(1, keepdim=True) + 1).rsqrt() for each in degrees)
         sums = neighbours.aggregate(neighbours.of_far((far * far_scale).repeat(1, neighbours.relations)))
-        total = sums.unflatten(1, (neighbours.relations, -1)).sum(1) + near * near_scale
+        total = torch.unflatten(sums, 1, (neighbours.relations, -1)).sum(1) + near * near_scale
         return torch.selu(self.output(total * near_scale))
 
 

@@ -42,7 +42,7 @@ class Attention(Mixer):
 
     def forward(self, states: Tensor, adjacency: Adjacency) -> Tensor:
         rows, columns = adjacency.rows, adjacency.columns
-        heads = states.unflatten(2, (self.heads, -1))
+        heads = torch.unflatten(states, 2, (self.heads, -1))
         asked, offered = (heads * self.query).sum(3), (heads * self.key).sum(3)
         scores = nn.functional.leaky_relu(asked.index_select(0, rows) + offered.index_select(0, columns), 0.2)
         places = rows[:, None, None].expand_as(scores)

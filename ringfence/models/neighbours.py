@@ -31,7 +31,7 @@ class Neighbours:
 
     def of_near(self, states: Tensor) -> Tensor:
         """[n, relations · width] to something that broadcasts to an edge tensor."""
-        return states.unflatten(1, (self.relations, 1, -1))
+        return torch.unflatten(states, 1, (self.relations, 1, -1))
 
     def aggregate(self, edges: Tensor) -> Tensor:
         """An edge tensor to [n, relations · width]."""
@@ -39,7 +39,7 @@ class Neighbours:
 
     def _apart(self, states: Tensor) -> Tensor:
         """A row for each node and relation."""
-        return states.unflatten(1, (self.relations, -1)).flatten(0, 1)
+        return torch.unflatten(states, 1, (self.relations, -1)).flatten(0, 1)
 
 
 @dataclass(frozen=True)

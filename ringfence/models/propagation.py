@@ -28,7 +28,7 @@ class Adjacency:
     def of(cls, src: Tensor, dst: Tensor, nodes: int) -> Self:
         """From edges in either direction or both; repeats count once."""
         loops = torch.arange(nodes, device=src.device)
-        entries = torch.cat([src * nodes + dst, dst * nodes + src, loops * (nodes + 1)]).unique()
+        entries = torch.unique(torch.cat([src * nodes + dst, dst * nodes + src, loops * (nodes + 1)]))
         rows, columns = entries // nodes, entries % nodes
         pairs = torch.searchsorted(entries, torch.minimum(entries, columns * nodes + rows))
         ones = torch.ones(len(entries), device=src.device)

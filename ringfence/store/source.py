@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ringfence.graph.history import evidence_time, look_back
 from ringfence.graph.keys import node_keys
-from ringfence.graph.schema import Needs
+from ringfence.graph.schema import Needs, Snapshot
 from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
 from ringfence.graph.timeline import Timeline
 from ringfence.store import layout, snapshots
@@ -93,13 +93,15 @@ class StoreSource:
             hops=tuple(hops),
             context=torch.from_numpy(context),
             legitimate_after=schema.legitimate_after,
-            snapshot=needs.snapshot
-            and torch.from_numpy(snapshots.read(self._view, needs.snapshot, levels[0].nodes.numpy())),
+            snapshot=self._snapshot(levels[0].nodes, needs.snapshot) if needs.snapshot else None,
         )
 
     def snapshot_age(self, needs: Needs) -> float | None:
         """Seconds since the graph that a snapshot model's scores come from was imported or exported."""
-        return needs.snapshot and snapshots.age(self._view, needs.snapshot)
+        return snapshots.age(self._view, needs.snapshot) if needs.snapshot else None
+
+    def _snapshot(self, nodes: Tensor, snapshot: Snapshot) -> Tensor:
+        return torch.from_numpy(snapshots.read(self._view, snapshot, nodes.numpy()))
 
     def transactions(
         self, links: NDArray[Any], probes: NDArray[np.int64], k: int
