@@ -10,6 +10,7 @@ import redis
 from service.client import Client
 from tests.deployment.compose import SECRETS, Stack, configure
 from tests.deployment.prometheus import Queries
+from tests.servers import wait_until
 
 SERVICE = "http://127.0.0.1:8000"
 
@@ -57,10 +58,11 @@ def test_the_service_and_redis_ask_for_their_secrets(stack):
         redis.Redis("127.0.0.1", protocol=2).ping()
 
 
-def test_the_demo_fills_the_dashboard_and_is_on_the_way_to_no_alert(stack):
+def test_the_demo_fills_the_dashboard_and_leaves_no_alert_pending(stack):
     prometheus = Queries("http://127.0.0.1:9090")
     prometheus.check_dashboard(seconds=300)
-    assert prometheus.query("ALERTS") == []
+    # An alert that was pending until the first retraining clears only at the next evaluation.
+    wait_until(lambda: not prometheus.query("ALERTS"))
 
 
 def test_a_second_start_seeds_nothing(stack, client):
