@@ -13,7 +13,7 @@ class Replayed:
 
     def __init__(self, step: Callable[[], Tensor], device: torch.device) -> None:
         self._step, self._calls = step, 0
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._captured: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
 
     def __call__(self) -> Tensor:

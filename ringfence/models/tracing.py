@@ -43,7 +43,7 @@ class _Traced:
                 trace = torch.jit.trace(_Flat(self._network, subgraph).eval(), tensors, check_trace=False)
                 self._traces[form] = torch.jit.freeze(trace, optimize_numerics=False)
         # Optimising would stall a request whenever the sizes change, and could change the rounding.
-        with torch.inference_mode(), torch.jit.optimized_execution(False):
+        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             return self._traces[form](*tensors)
 
 

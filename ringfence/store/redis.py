@@ -161,7 +161,7 @@ class RedisBackend:
         self._redis.close()
 
     @reporting_failures
-    def _send(self, *commands: tuple[bytes | str | int, ...]) -> list[Any]:
+    def _send(self, *commands: Any) -> list[Any]:
         """Straight down a connection: the client's work per call and per key costs more than Redis's own."""
         pool, packed = self._redis.connection_pool, list(map(hiredis.pack_command, commands))
         try:
