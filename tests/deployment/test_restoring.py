@@ -55,9 +55,10 @@ def test_a_backup_restores_a_lost_home_and_keeps_later_writes(store, backup, tmp
 
 def test_a_backup_from_before_the_last_retraining_must_be_forced(store, backup, tmp_path):
     publish(export(store, tmp_path / "next"), store)
-    with pytest.raises(ConflictError, match="--discard-writes"):
+    shutil.rmtree(tmp_path / "home")
+    with pytest.raises(ConflictError, match="--supersede"):
         publish(backup, store)
-    publish(backup, store, discard_writes=True)
+    publish(backup, store, supersede=True)
     holds(store, 60, tmp_path)
 
 
