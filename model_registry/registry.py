@@ -7,19 +7,20 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from mlflow.entities import Metric, Param, RunData
 from mlflow.entities.model_registry import RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from model_registry.connection import Connection
-from model_registry.pyfunc import MODEL_FILES, save_pyfunc
 from ringfence.errors import MismatchError, NotPublishedError, RegistryError
-from ringfence.models.model import Model
 from ringfence.settings import Settings
 from ringfence.store.publish import crowning
 from ringfence.store.store import Store
+
+if TYPE_CHECKING:  # Only what handles a model imports torch, so that listing versions is quick.
+    from ringfence.models.model import Model
 
 NAME = "ringfence"  # Of the experiment and of the registered model.
 CHAMPION, CHALLENGER = "champion", "challenger"
@@ -54,7 +55,7 @@ class Registry:
 
     def register(
         self,
-        model: Model,
+        model: "Model",
         *,
         params: Mapping[str, object] | None = None,
         metrics: Mapping[str, float] | None = None,
@@ -62,6 +63,8 @@ class Registry:
         artifacts: Sequence[Path] = (),
     ) -> int:
         """Log a run and register its model. The version, which is returned, appears only once it is whole."""
+        from model_registry.pyfunc import save_pyfunc
+
         now = time.time_ns() // 1_000_000
         series = {**(curves or {}), **{name: [(0, value)] for name, value in (metrics or {}).items()}}
         points = [Metric(name, float(y), now, int(x)) for name, curve in series.items() for x, y in curve]
@@ -103,8 +106,11 @@ class Registry:
         entry = self._entry()
         return {name: int(number) for name, number in entry.aliases.items()} if entry else {}
 
-    def load(self, version: int | None = None) -> tuple[int, Model]:
+    def load(self, version: int | None = None) -> tuple[int, "Model"]:
         """A version, by default the champion. Only its data files are read: the pyfunc's code is not run."""
+        from model_registry.pyfunc import MODEL_FILES
+        from ringfence.models.model import Model
+
         version = self.champion() if version is None else version
         with TemporaryDirectory() as scratch:
             with self._mlflow.client() as client:
@@ -154,7 +160,7 @@ class Registry:
             with self._mlflow.client() as client:
                 client.delete_registered_model_alias(NAME, CHALLENGER)
 
-    def check_fits(self, model: Model) -> None:
+    def check_fits(self, model: "Model") -> None:
         """Raise `MismatchError` if a graph is published that cannot serve the model."""
         with Store(self._settings.store_url) as store, suppress(NotPublishedError):
             store.generation().select(model.needs)

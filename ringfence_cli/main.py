@@ -1,5 +1,7 @@
 """The entry point: gathers the commands and turns Ringfence's errors into one line and exit status 1."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -24,6 +26,9 @@ for found in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # torch and MLflow bring a great many objects, which collections would walk as they load, and at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (RingfenceError, OSError) as error:

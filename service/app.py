@@ -84,6 +84,4 @@ async def _lifespan(app: Service) -> AsyncIterator[None]:
     with app.audit.running() if app.audit else nullcontext(), app.handlers.running():
         # torch and MLflow leave a great many objects, which every full collection would walk.
         gc.freeze()
-        # Requests free their objects by reference count, so frequent collections find nothing.
-        gc.set_threshold(50_000)
         yield

@@ -18,7 +18,6 @@ def command(
     from tempfile import TemporaryDirectory
 
     from ringfence.errors import InputError
-    from ringfence.graph.dgl import write_dgl
     from ringfence.graph.folder import Graph
     from ringfence.store.export import export
     from ringfence.store.store import Store
@@ -34,5 +33,7 @@ def command(
             with Store() as store:
                 found = export(store, out or Path(scratch, "graph"), base=base)
         if dgl:
+            from ringfence.graph.dgl import write_dgl  # Imports torch, which a folder does without.
+
             write_dgl(found, dgl)
     print(f"Exported {len(found):,} nodes, {(found.labels >= 0).sum():,} of them labelled, to {out or dgl}.")
