@@ -29,6 +29,7 @@ from tests.service.running import offline_scores
 CONTENTS = transactions_graph()
 WRITERS = 2
 PAUSE = 0.02
+PATIENCE = 180  # Seconds. On a busy machine a new worker can take a minute to import torch.
 
 
 def imported(rows):
@@ -84,7 +85,10 @@ class Traffic:
 
     def _await(self, condition):
         try:
-            wait_until(lambda: [client.result() for client in self._clients if client.done()] or condition())
+            wait_until(
+                lambda: [client.result() for client in self._clients if client.done()] or condition(),
+                PATIENCE,
+            )
         except TimeoutError:
             pytest.fail(f"The service is stuck. Its last refusals: {self.refusals[-3:]}")
 
