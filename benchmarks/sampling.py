@@ -2,7 +2,7 @@
 
     python -m benchmarks.sampling GRAPH...
 
-Both draw up to 16 neighbours per node and relation, merge repeats, and gather the features of every node.
+Both draw up to 16 neighbours per node and relation, and gather the features of every node.
 """
 
 import argparse

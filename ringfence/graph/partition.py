@@ -32,13 +32,11 @@ class Partition(Graph):
 
     def __init__(self, path: Path | str, ranks: Ranks) -> None:
         self.path, self.ranks = Path(path), ranks
-        remedy = f"`ringfence partition GRAPH --parts {ranks.count}`"
         if (parts := count_parts(self.path)) is None:
-            raise InputError(f"{path} is not a partitioned graph. Make one with {remedy}.")
+            remedy = f"ringfence partition GRAPH --parts {ranks.count}"
+            raise InputError(f"{path} is not a partitioned graph. Make one with `{remedy}`.")
         if parts != ranks.count:
-            raise InputError(
-                f"{path} has {parts} parts. Train on {parts} ranks, or make others with {remedy}."
-            )
+            raise InputError(f"{path} has {parts} parts, so it trains on {parts} ranks, not {ranks.count}.")
         manifest = json.loads((self.path / MANIFEST).read_bytes())
         if (version := manifest["ringfence_partition"]) != FORMAT:
             raise InputError(f"{path} has partition format {version}, not {FORMAT}. Partition it again.")
