@@ -40,6 +40,7 @@ def configure_logging() -> None:
     handler.setFormatter(Formatter(plain=sys.stderr.isatty()))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # It would log every retry while MLflow is down.
     for package in _PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)
 

@@ -124,12 +124,19 @@ class Index:
     """Finds the rows of distinct ids, with no Python object for each."""
 
     def __init__(self, ids: pl.Series, origin: str) -> None:
-        self.ids = ids
+        self.ids = ids.rechunk()
         self._origin = origin
 
     @cached_property
-    def _rows(self) -> pl.Enum:
-        return pl.Enum(self.ids)
+    def _lookup(self) -> tuple[int, NDArray[np.uint64], NDArray[np.int32]]:
+        """A seed under which no two ids share a hash, the hashes in order, and their rows."""
+        seed = 0
+        while True:
+            hashes = self.ids.hash(seed).to_numpy()
+            rows = hashes.argsort().astype(np.int32)
+            if np.diff(hashes := hashes[rows]).all():
+                return seed, hashes, rows
+            seed += 1
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -138,7 +145,15 @@ class Index:
         """-1 where an id is missing or unknown."""
         if ids.equals(self.ids):  # Spares the hash table when a table's own labels are looked up.
             return np.arange(len(ids), dtype=np.int32)
-        return ids.cast(self._rows, strict=False).to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        rows = np.full(len(ids), -1, np.int32)
+        if not len(self):
+            return rows
+        seed, known, known_rows = self._lookup
+        # In sorted order, the searches stay in the processor's cache however many ids there are.
+        hashes = ids.hash(seed).to_numpy()
+        order = hashes.argsort()
+        rows[order] = known_rows.take(known.searchsorted(hashes[order]), mode="clip")
+        return np.where(self.ids.gather(rows).eq_missing(ids).to_numpy(), rows, np.int32(-1))
 
     def locate(self, table: Table, column: str) -> NDArray[np.int32]:
         rows = self.rows(table.ids(column))
