@@ -86,8 +86,12 @@ TWO_LAYERS = replace(
 STEADIER = {"averaging": 0.9, "dropout": 0.5, "hidden_dropout": 0.5}
 GRID = {
     f"{rate}, {decay}{name}": replace(TWO_LAYERS, learning_rate=rate, weight_decay=decay, **changes)
-    for name, changes, decays in [("", {}, (0.01, 0.001, 0.0001)), (", steadier", STEADIER, (0.01,))]
-    for rate, decay in product((0.01, 0.001), decays)
+    for name, changes, rates, decays in [
+        ("", {}, (0.01, 0.001), (0.01, 0.001, 0.0001)),
+        (", steadier", STEADIER, (0.01, 0.001), (0.01,)),
+        (", steadier, log degree", STEADIER | {"backbone": "homophily"}, (0.01,), (0.01, 0.001)),
+    ]
+    for rate, decay in product(rates, decays)
 }
 TUNING_SPLITS = 2
 
