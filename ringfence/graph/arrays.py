@@ -1,6 +1,6 @@
 """The sampler's few operations. torch runs them on a GPU, and NumPy, with its cheaper calls, on the CPU."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -34,8 +34,21 @@ def pick(entries: Array, places: Array) -> Array:
 
 def windows(firsts: Array, k: int, step: int = 1) -> Array:
     """[..., k] places from each of `firsts` on."""
-    library: Any = np if isinstance(firsts, np.ndarray) else torch
-    return firsts[..., None] + library.arange(0, k * step, step, device=firsts.device)
+    if isinstance(firsts, np.ndarray):
+        places = firsts.repeat(k)  # Flat, since NumPy broadcasts slowly along so short an axis.
+        places += _steps(firsts.size, k, step)
+        return places.reshape(*firsts.shape, k)
+    return firsts[..., None] + torch.arange(0, k * step, step, device=firsts.device)
+
+
+def wrapped(places: Array, room: Array, lengths: Array) -> Array:
+    """Windows [..., k] that go on at the start of their lists after `room` places."""
+    k = places.shape[-1]
+    if isinstance(places, np.ndarray):
+        back = lengths.repeat(k).reshape(places.shape)
+        back *= _every_suffix(k).take(room, axis=0, mode="clip")
+        return np.subtract(places, back, out=back)
+    return places - lengths[..., None] * ~prefixes(room, k)
 
 
 def prefixes(counts: Array, k: int) -> Array:
@@ -48,3 +61,13 @@ def prefixes(counts: Array, k: int) -> Array:
 @cache
 def _every_prefix(k: int) -> NDArray[np.bool_]:
     return np.tri(k + 1, k, -1, dtype=bool)
+
+
+@cache
+def _every_suffix(k: int) -> NDArray[np.int64]:
+    return (~_every_prefix(k)).astype(np.int64)
+
+
+@lru_cache(4)
+def _steps(count: int, k: int, step: int) -> NDArray[np.int64]:
+    return np.tile(np.arange(0, k * step, step), count)

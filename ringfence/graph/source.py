@@ -144,7 +144,7 @@ class FolderSource:
                 rare = generator is not None and SPARSE * mask.numel() < len(self.graph)
                 nodes, index = merge_repeats(neighbours, mask, nodes, rare)
                 hops.append(Hop(index, mask))
-        context = levels[0].values[:, :0]
+        context = levels[0].values.new_empty(len(levels[0].nodes), 0)
         return Subgraph(levels=tuple(levels), hops=tuple(hops), context=context)
 
     def _read_lists(self, selection: Selection, k: int, rows: Array, *draws: Array) -> tuple[Array, ...]:
@@ -166,8 +166,7 @@ class FolderSource:
             entries = arrays.windows(start, k)
         else:
             skipped = draws[0] % (degrees + (degrees == 0))
-            entries = arrays.windows(start + skipped, k)
-            entries -= degrees[..., None] * ~arrays.prefixes(degrees - skipped, k)
+            entries = arrays.wrapped(arrays.windows(start + skipped, k), degrees - skipped, degrees)
         return own, degrees, arrays.pick(members, entries), arrays.prefixes(degrees, k)
 
     # Views of the past: searches in the timelines, on the CPU.
