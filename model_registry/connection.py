@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from urllib.parse import unquote
 
@@ -15,9 +15,11 @@ from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from ringfence.errors import RegistryError
+from ringfence.scratch import scratch_in
 from ringfence.settings import Settings
 
 CONNECT_SECONDS = 5
+_DATABASE = "mlflow.db"
 _PASSWORDS = re.compile(r"://[^:/]*:(.+)@|(?:password|pwd)=([^&;]+)", re.IGNORECASE)
 
 
@@ -27,7 +29,7 @@ class Connection:
     def __init__(self, settings: Settings) -> None:
         self._home = settings.home.resolve()
         self._embedded = settings.tracking_uri is None
-        self.uri = settings.tracking_uri or f"sqlite:///{self._home / 'mlflow.db'}"
+        self.uri = settings.tracking_uri or f"sqlite:///{self._home / _DATABASE}"
 
     @property
     def artifact_root(self) -> str | None:
@@ -52,8 +54,8 @@ class Connection:
 
     @cached_property
     def _client(self) -> MlflowClient:
-        if self._embedded:
-            self._home.mkdir(parents=True, exist_ok=True)
+        if self._embedded and not (self._home / _DATABASE).exists():
+            self._create_database()
         dialect = re.split("[+:]", self.uri)[0]
         if dialect in DATABASE_ENGINES:
             # MLflow would retry a database for 100 seconds, and has no setting for that.
@@ -61,6 +63,16 @@ class Connection:
             engine = create_engine(self.uri, poolclass=NullPool, connect_args={option: CONNECT_SECONDS})
             engine.connect().close()
         return MlflowClient(self.uri, self.uri)
+
+    def _create_database(self) -> None:
+        """Aside, because MLflow cannot open a database whose creation was interrupted, or is going on."""
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        with scratch_in(self._home) as scratch:
+            uri = f"sqlite:///{scratch / _DATABASE}"
+            SqlAlchemyStore(uri, (self._home / "artifacts").as_uri()).engine.dispose()
+            with suppress(FileExistsError):  # Another process was quicker.
+                (self._home / _DATABASE).hardlink_to(scratch / _DATABASE)
 
     def _hide_passwords(self, text: str) -> str:
         for in_authority, in_query in _PASSWORDS.findall(self.uri):

@@ -3,14 +3,13 @@
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from model_registry.gates import Verdict, judge
 from model_registry.registry import CHAMPION, GATE, Registry
 from ringfence.errors import ConflictError, InputError, MismatchError, NotPublishedError, RingfenceError
 from ringfence.graph.folder import Graph
 from ringfence.models.model import Model
+from ringfence.scratch import scratch_in
 from ringfence.settings import Settings
 from ringfence.store.export import export
 from ringfence.store.store import Store
@@ -47,7 +46,8 @@ def promote(
     version, candidate = registry.load(registry.newest() if version is None else version)
     champion = registry.aliases().get(CHAMPION)
     if champion == version:
-        return Promotion(version, Verdict("pass", "It already was."))
+        # Promoting again gives a snapshot model its scores, which moving the alias by hand does not.
+        return Promotion(registry.promote(version), Verdict("pass", "It already was."))
 
     try:
         registry.check_fits(candidate)
@@ -82,9 +82,9 @@ def _verdict(
     _, incumbent = registry.load(champion)
     if graph is not None:
         return judge(candidate, incumbent, graph)
-    with TemporaryDirectory() as scratch, Store(settings.store_url) as store:
+    with scratch_in(settings.home) as scratch, Store(settings.store_url) as store:
         try:
-            live = export(store, Path(scratch) / "graph")
+            live = export(store, scratch / "graph")
         except (NotPublishedError, InputError) as error:
             cause = (
                 "nothing is published" if isinstance(error, NotPublishedError) else "it cannot be read here"

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 import pkgutil
 import sys
 
@@ -29,6 +30,8 @@ def main() -> None:
     # torch and MLflow bring a great many objects, which collections would walk as they load, and at exit.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # By default, OpenMP's threads spin while they wait, which is ten times slower if cores are shared.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app()
     except (RingfenceError, OSError) as error:

@@ -15,6 +15,7 @@ from training.batches import Batches, LabelledRows, Labels, Rows, UnlabelledRows
 from training.checkpoints import Checkpoint
 from training.consisgad_config import ConsisGADConfig
 from training.consistency import Losses
+from training.device import threads
 from training.feeding import feed
 from training.replicas import Replicate, alone, mean_over, pool_statistics, replicas
 from training.stopping import Best, Validation
@@ -121,7 +122,9 @@ def fit_consisgad(
     val_rows = np.asarray(() if val_rows is None else val_rows, np.int64)
     train_labels, val_labels = _known(labels[train_rows], "training"), _known(labels[val_rows], "validation")
     gpus = [source.device] if source.device.type == "cuda" else []
-    with torch.random.fork_rng(gpus), replicas(source.ranks, source.device) as replicate:
+    # A sampled step is too small to share, and its threads would stall each other on a busy machine.
+    count = torch.get_num_threads() if WHOLE in config.hops else 1
+    with threads(count), torch.random.fork_rng(gpus), replicas(source.ranks, source.device) as replicate:
         torch.manual_seed(seed)
         run = Run(source, train_rows, train_labels, config, unlabelled_rows, replicate)
         telling = len(np.unique(val_labels)) > 1

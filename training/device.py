@@ -1,5 +1,8 @@
 """Where training runs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from ringfence.errors import InputError
@@ -15,3 +18,13 @@ def choose_device(name: str = "auto") -> torch.device:
         cause = "finds no GPU" if torch.version.cuda else "was built without CUDA"
         raise InputError(f"Cannot train on cuda: torch {torch.__version__} {cause}. Use --device cpu.")
     return torch.device("cpu")
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -4,19 +4,17 @@ Each step leaves a state from which the next cycle can go on, so the process may
 """
 
 import logging
-import shutil
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NoReturn
 
 from model_registry.promotion import RefusedError, promote
 from model_registry.registry import Registry
 from ringfence.errors import ConflictError, InputError, RingfenceError, StoreError
 from ringfence.graph.folder import Graph
+from ringfence.scratch import scratch_in
 from ringfence.settings import Settings
 from ringfence.store.archive import find
 from ringfence.store.export import export
@@ -60,7 +58,7 @@ def retrain(settings: Settings | None = None, *, ranks: int = 1, device: str = "
         outcome: Outcome = "failed"
         try:
             cycle = _cycle(
-                store, settings, stack.enter_context(_scratch(settings.home)), judged, ranks, device
+                store, settings, stack.enter_context(scratch_in(settings.home)), judged, ranks, device
             )
             outcome, succeeded, judged = cycle.outcome, time.time(), cycle.judged or judged
             return cycle
@@ -102,6 +100,7 @@ def _cycle(
             "skipped", f"Nothing is new since the last training. Version {number} stays the champion."
         )
     config, split = TrainConfig.from_dict(champion.lineage.settings), withhold(graph, champion)
+    ranks = ranks if champion.needs.sampled else 1  # A model of the whole graph cannot be shared out.
     version = train(graph, config, split=split, device=device, registry=registry, ranks=ranks).version
     try:
         verdict = promote(version, graph=graph, settings=settings).verdict
@@ -111,7 +110,7 @@ def _cycle(
 
 
 def _refresh(store: Store, home: Path, out: Path) -> Graph:
-    """The live graph, which is published so that the journal can be trimmed. That changes no score.
+    """The live graph, which is published so that the journal can be trimmed.
 
     It is done before training, or a graph that someone published meanwhile would be replaced by an older.
     """
@@ -119,9 +118,7 @@ def _refresh(store: Store, home: Path, out: Path) -> Graph:
     graph, published = export(store, out), Graph(find(generation.snapshot))
     if graph.files == published.files:
         return published
-    if store.generation().name != generation.name:
-        raise ConflictError("Another graph was published during the export. Run it again.")
-    publish(graph, store, home=home)
+    publish(graph, store, home=home, replaces=generation.name)
     return graph
 
 
@@ -129,13 +126,3 @@ def _alone(store: Store) -> AbstractContextManager[None]:
     """Waits just long enough for the lease of a killed cycle to run out."""
     busy = ConflictError("Another retrain is running on this store.")
     return Lease(store.backend, LEASE, seconds=LEASE_SECONDS, patience=LEASE_SECONDS + 1, busy=busy).kept()
-
-
-@contextmanager
-def _scratch(home: Path) -> Iterator[Path]:
-    """In the home, which has room for a graph. Killed cycles' leavings go first."""
-    folder = home / "retrain"
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder) as scratch:
-        yield Path(scratch)

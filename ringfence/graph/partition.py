@@ -36,7 +36,9 @@ class Partition(Graph):
             remedy = f"ringfence partition GRAPH --parts {ranks.count}"
             raise InputError(f"{path} is not a partitioned graph. Make one with `{remedy}`.")
         if parts != ranks.count:
-            raise InputError(f"{path} has {parts} parts, so it trains on {parts} ranks, not {ranks.count}.")
+            raise InputError(
+                f"{path} has {parts} parts, so it trains on {parts} ranks, not {ranks.count}. See --ranks."
+            )
         manifest = json.loads((self.path / MANIFEST).read_bytes())
         if (version := manifest["ringfence_partition"]) != FORMAT:
             raise InputError(f"{path} has partition format {version}, not {FORMAT}. Partition it again.")

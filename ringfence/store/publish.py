@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from ringfence.errors import ConflictError, InputError, MismatchError, NotPublishedError, StoreError
-from ringfence.graph.folder import Graph
+from ringfence.graph.folder import MANIFEST, Graph
 from ringfence.graph.schema import ALWAYS, Needs
 from ringfence.graph.writes import Erasure, Write, check_fits
 from ringfence.settings import Settings
@@ -41,13 +41,14 @@ def publish(
     supersede: bool = False,
     discard_writes: bool = False,
     home: Path | None = None,
+    replaces: str | None = None,
 ) -> Generation:
     """Serve `graph`, with the live writes that it lacks applied on top. Safe to kill at any point.
 
     `retain` is how far behind the newest transaction, in microseconds, one can still be scored; by default
     it stays as it was. `supersede` takes a graph that lacks the writes of earlier exports, and
     `discard_writes` drops the journal's too; erasures always stand. A snapshot of the graph is kept in
-    `home` (by default RINGFENCE_HOME), for `export`.
+    `home` (by default RINGFENCE_HOME), for `export`. With `replaces`, only that generation gives way.
     """
     if isinstance(retain, int) and graph.schema.kind != "transactions":
         raise InputError("--retain is for transactions; other graphs need their whole history to be scored.")
@@ -58,6 +59,8 @@ def publish(
         name = state.building
         try:
             previous = store.describe(state) if state.generation else None
+            if replaces not in (None, state.generation):
+                raise ConflictError("Another graph was published meanwhile. Run it again.")
             orphans = [] if previous else archive.held()
             position, lacking = _standing(graph, store, state, previous, orphans, discard_writes)
             if lacking and not (supersede or discard_writes):
@@ -87,6 +90,8 @@ def publish(
                 _tidy(store, archive)
             raise
         for orphan in orphans:
+            if orphan.journal not in (None, graph.journal):
+                archive.set_aside(orphan)
             shutil.rmtree(orphan.path, ignore_errors=True)
         _tidy(store, archive)
     return generation
@@ -159,11 +164,7 @@ def _standing(
     """The journal position to replay from, and the snapshots that hold live writes which `graph` lacks."""
     mark = graph.journal
     if previous is None:
-        # With the journal gone, a later position is the only sign that the graph is the newer export.
-        reached = mark.position if mark else 0
-        return 0, [
-            o.path for o in orphans if o.journal and o.journal != mark and o.journal.position >= reached
-        ]
+        return 0, [orphan.path for orphan in orphans if _may_be_ahead(orphan, graph)]
     exported = (
         mark and mark.position > previous.position and mark == journal.mark_at(store.backend, mark.position)
     )
@@ -178,6 +179,14 @@ def _standing(
             f"{graph.path} has other amounts, so live transfers could count twice. {_DISCARD}"
         )
     return previous.position, lacking
+
+
+def _may_be_ahead(orphan: Graph, graph: Graph) -> bool:
+    """With the journal gone, an export covers another only if both its position and date are later."""
+    if orphan.journal is None or orphan.journal == graph.journal:
+        return False
+    older, newer = ((each.path / MANIFEST).stat().st_mtime for each in (orphan, graph))
+    return graph.journal is None or graph.journal.position <= orphan.journal.position or newer <= older
 
 
 def _tidy(store: Store, archive: Archive) -> None:

@@ -42,3 +42,14 @@ def test_a_service_loads_from_a_real_server_and_keeps_its_model_when_that_goes_d
         assert [service.client.score(["n0"]).scores[0].score] == pytest.approx(expected, abs=1e-5)
         assert service.http.get("/readyz").is_success
     assert "hunter" not in service.log.read_text()
+
+
+def test_an_interrupted_first_use_leaves_no_half_made_database(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr("mlflow.store.db.utils._upgrade_db", interrupt)
+        Registry().aliases()
+    assert not (Settings().home / "mlflow.db").exists()
+    assert Registry().aliases() == {}

@@ -104,7 +104,7 @@ def test_the_next_cycle_finishes_the_work_of_a_killed_one(registry, store):
         cycle.kill()
     store.write([NodeWrite("meanwhile", {}, START)])
     assert (retrain().outcome, store.generation().nodes) == ("promoted", 1501)
-    assert not list((Settings().home / "retrain").iterdir())
+    assert not list(Settings().home.glob(".*draft"))
 
 
 def test_the_schedule_outlives_failures_and_stops_on_sigterm(store):

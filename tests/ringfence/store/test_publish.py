@@ -170,6 +170,32 @@ def test_after_a_flush_an_older_folder_is_refused_for_the_snapshot(store, store_
     assert holds(store, "live")
 
 
+def test_a_backup_from_before_an_earlier_flush_does_not_replace_newer_writes(
+    store, store_url, graph, tmp_path
+):
+    publish(graph, store)
+    for time in range(5):
+        store.write([NodeWrite("early", {}, time)])
+    backup = export(store, tmp_path / "backup")
+    empty(store_url)
+    publish(backup, store)
+    store.write([NodeWrite("late", {}, 9)])
+    publish(export(store, tmp_path / "later"), store)
+    empty(store_url)
+    with pytest.raises(ConflictError, match="lacks live writes"):
+        publish(backup, store)
+
+
+def test_a_refresh_does_not_replace_a_graph_that_was_published_meanwhile(store, graph, other, tmp_path):
+    first = publish(graph, store)
+    store.write([NodeWrite("live", {}, 5)])
+    exported = export(store, tmp_path / "exported")
+    publish(other, store)
+    with pytest.raises(ConflictError, match="published meanwhile"):
+        publish(exported, store, replaces=first.name)
+    assert store.generation().graph_id == other.id
+
+
 def test_a_new_import_can_supersede_an_export_and_keep_the_writes_since(store, graph, other, tmp_path):
     publish(graph, store)
     store.write([NodeWrite("exported", {}, 5)])
