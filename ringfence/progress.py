@@ -1,6 +1,7 @@
 """Progress bars for long jobs. They go to standard error, and only when it is a terminal."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from rich.console import Console
@@ -14,3 +15,9 @@ def progress(items: Iterable[T], description: str, total: int | None = None) -> 
     if not console.is_terminal:
         return items
     return track(items, description, total, console=console, transient=True)
+
+
+def working(description: str) -> AbstractContextManager[object]:
+    """A spinner, for a step that cannot be counted."""
+    console = Console(stderr=True)
+    return console.status(description) if console.is_terminal else nullcontext()

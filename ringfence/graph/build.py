@@ -19,6 +19,7 @@ from ringfence.graph.keys import node_keys
 from ringfence.graph.lists import Arrays, edge_lists, link_lists, transfer_lists
 from ringfence.graph.schema import ALWAYS, Schema
 from ringfence.graph.timeline import Timeline, term_count, terms
+from ringfence.progress import working
 from ringfence.scratch import scratch_in
 
 MAX_LISTS = 2**31 - 1  # Nodes times relations; rows and list numbers are 32 bits wide.
@@ -40,7 +41,7 @@ def write_graph(
     names = [column.name for column in node_columns(schema)]
     if repeated := sorted({name for name in names[len(schema.columns) :] if names.count(name) > 1}):
         raise InputError(f"The column {repeated[0]!r} has the name of a derived one. Rename or ignore it.")
-    with replacing(Path(out)) as folder:
+    with working("Writing the graph"), replacing(Path(out)) as folder:
         arrays = _node_arrays(contents)
         arrays |= _structure_arrays(contents, arrays["keys"])
         if "entry_amounts" in arrays:

@@ -16,6 +16,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from ringfence.errors import InputError
+from ringfence.progress import progress
 from ringfence.tables.cells import BLANKS, as_text
 from ringfence.tables.table import Table
 from ringfence.tables.wording import counted, listed, quoted
@@ -28,7 +29,7 @@ Batch = tuple[pl.DataFrame, pl.Series]  # Cells, and the number of each row in i
 
 
 def read_table(path: Path, encoding: str = "utf-8") -> Table:
-    parts = list(read_parts(path, encoding))
+    parts = list(progress(read_parts(path, encoding), "Reading rows"))
     frame = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
     if frame.is_empty():
         raise InputError(f"{path} has no rows.")

@@ -10,6 +10,7 @@ import polars as pl
 from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Edges
 from ringfence.graph.schema import Schema
+from ringfence.progress import progress
 from ringfence.tables.cells import as_category_name
 from ringfence.tables.columns import read_features, warn_of_spellings
 from ringfence.tables.files import read_parts
@@ -94,7 +95,7 @@ def _read_edges(
     """The relations in order of name, and the edges. Only one part's text is in memory at a time."""
     names: list[str] = []
     sources, targets, codes = [], [], []
-    for part in parts:
+    for part in progress(parts, "Reading edges"):
         if lacking := {src, dst, relation or src}.difference(part.frame.columns):
             raise part.lacks(f"column {quoted(lacking.pop())} in some of its rows")
         sources.append(index.locate(part, src))
