@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from benchmarks.results import cached
@@ -75,13 +76,21 @@ def figures(test: pd.DataFrame, probabilities: np.ndarray) -> dict[str, float]:
     }
 
 
-def measure(graph: Graph, weeks: pd.DataFrame, config: TrainConfig) -> dict[str, float]:
+def measure(graph: Graph, weeks: pd.DataFrame, kind: str, seed: int) -> dict[str, float]:
     """The split has no val part, so members are chosen within the training week."""
     parts = np.zeros(len(graph), np.int8)
     parts[weeks["row"][weeks["day"] < WEEK]] = Part.TRAIN
-    model, test = fit(graph, config, split=parts).model, weeks[weeks["tested"]]
+    model, test = fit(graph, TrainConfig(model=kind, seed=seed), split=parts).model, weeks[weeks["tested"]]
     # The delay is a week, so no test label is old enough to be seen.
     return figures(test, score_nodes(model, FolderSource(graph), test["row"].to_numpy(copy=True)))
+
+
+def measure_peer(weeks: pd.DataFrame, seed: int) -> dict[str, float]:
+    """A forest on the table's own columns: the amount, the time of day, and the two ids as numbers."""
+    inputs = weeks[["TX_AMOUNT", "card", "TERMINAL_ID"]].assign(hour=weeks["TX_DATETIME"].dt.hour)
+    train, test = weeks["day"] < WEEK, weeks["tested"]
+    forest = RandomForestClassifier(100, min_samples_leaf=5, random_state=seed)
+    return figures(weeks[test], forest.fit(inputs[train], weeks["fraud"][train]).predict_proba(inputs[test]))
 
 
 def main() -> None:
@@ -97,12 +106,13 @@ def main() -> None:
         weeks = three_weeks(arguments.data, graph, arguments.start)
         test = weeks[weeks["tested"]]
         print(f"Testing on {len(test):,} transactions with {test['fraud'].sum()} frauds.")
-        runs = []
-        for seed in range(arguments.seeds):
-            name = f"handbook-{arguments.start}-{arguments.model}-{seed}"
-            config = TrainConfig(model=arguments.model, seed=seed)
-            runs.append(cached(arguments.cache, name, partial(measure, graph, weeks, config)))
-    print(pd.DataFrame(runs).agg(["mean", "min", "max"]).round(4))
+        for who, run in [
+            ("own columns", partial(measure_peer, weeks)),
+            (arguments.model, partial(measure, graph, weeks, arguments.model)),
+        ]:
+            name = f"handbook-{arguments.start}-{who}"
+            runs = [cached(arguments.cache, f"{name}-{s}", partial(run, s)) for s in range(arguments.seeds)]
+            print(who, pd.DataFrame(runs).agg(["mean", "min", "max"]).round(4), sep="\n")
 
 
 if __name__ == "__main__":
