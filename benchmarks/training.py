@@ -27,7 +27,7 @@ from ringfence.graph.folder import Graph
 from ringfence.graph.schema import NO_LABEL
 from ringfence.graph.source import FolderSource
 from training.consisgad import ConsisGADConfig, Run
-from training.device import choose_device
+from training.device import choose_device, threads
 
 PUBLISHED_STEPS = 100 * 128
 LABELLED, UNLABELLED = 32, 192
@@ -83,9 +83,9 @@ def step_seconds(step: Callable[[], object], count: int, device: torch.device) -
     return (finish(count) - start) / count
 
 
-def command_seconds(graph: Graph, split: str | None, device: torch.device) -> float:
+def command_seconds(graph: Graph, model: str, split: str | None, device: torch.device) -> float:
     """With a registry of its own, so the time includes making one."""
-    command = [sys.executable, "-m", "ringfence_cli", "train", str(graph.path), "--model", "consisgad"]
+    command = [sys.executable, "-m", "ringfence_cli", "train", str(graph.path), "--model", model]
     command += ["--device", device.type, *(["--split", split] if split else [])]
     with TemporaryDirectory() as home:
         environment = os.environ | {"RINGFENCE_HOME": home}
@@ -113,12 +113,13 @@ def main() -> None:
     torch.manual_seed(0)
     published = step_seconds(PublishedSchedule(graph, device).step, 25, device)
     run = Run(FolderSource(graph, training, device=device), rows, graph.labels[rows], ConsisGADConfig())
-    ours = step_seconds(run.step, 200, device)
+    with threads(1):  # As in a real run.
+        ours = step_seconds(run.step, 200, device)
     print(f"On {device}, {torch.get_num_threads()} threads: published, Ringfence, ratio")
     print(f"A step:    {published * 1000:8.1f} ms {ours * 1000:6.1f} ms {published / ours:6.0f}x")
-    if not arguments.steps_only:
-        schedule, whole = published * PUBLISHED_STEPS, command_seconds(graph, arguments.split, device)
-        print(f"Training:  {schedule:8.0f} s  {whole:6.1f} s  {schedule / whole:6.0f}x")
+    for model in () if arguments.steps_only else ("consisgad", "blend"):
+        schedule, whole = published * PUBLISHED_STEPS, command_seconds(graph, model, arguments.split, device)
+        print(f"{model + ':':10} {schedule:8.0f} s  {whole:6.1f} s  {schedule / whole:6.0f}x")
 
 
 if __name__ == "__main__":
