@@ -94,7 +94,7 @@ def test_every_reply_is_one_that_the_schema_states(service, route):
 
     replies = []
     fuzz()
-    taken = any(reply.get("written") or reply.get("scores") for reply in replies)
+    taken = any(reply.get(field) for reply in replies for field in ("written", "overruled", "scores"))
     assert taken == (route not in REFUSED[service.graph.schema.kind])
     # What was written must also be fit to read.
     assert call(service, "post", "/score", body={"node_ids": ["n0", "n1", "new"], "explain": True}).is_success
