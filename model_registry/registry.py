@@ -16,7 +16,7 @@ from mlflow.exceptions import MlflowException
 from model_registry.connection import Connection
 from ringfence.errors import MismatchError, NotPublishedError, RegistryError
 from ringfence.settings import Settings
-from ringfence.store.publish import crowning
+from ringfence.store.crowning import crowning
 from ringfence.store.store import Store
 
 if TYPE_CHECKING:  # Only what handles a model imports torch, so that listing versions is quick.
@@ -148,7 +148,7 @@ class Registry:
         version, model = self.load(self.newest() if version is None else version)
         if model.needs.snapshot:
             raise MismatchError(
-                f"Version {version} scores snapshots, and not live traffic, so it cannot shadow."
+                f"Version {version} scores the snapshot, and not live traffic, so it cannot shadow."
             )
         self.check_fits(model)
         with self._mlflow.client() as client:

@@ -5,7 +5,7 @@ Each step leaves a state from which the next cycle can go on, so the process may
 
 import logging
 import time
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -16,9 +16,9 @@ from ringfence.errors import ConflictError, InputError, RingfenceError, StoreErr
 from ringfence.graph.folder import Graph
 from ringfence.scratch import scratch_in
 from ringfence.settings import Settings
-from ringfence.store.archive import find
+from ringfence.store.archive import snapshot_of
 from ringfence.store.export import export
-from ringfence.store.lease import Lease
+from ringfence.store.lease import alone
 from ringfence.store.publish import publish
 from ringfence.store.retrains import Outcome, Retrain, last_retrain, record_retrain
 from ringfence.store.store import Store
@@ -30,6 +30,7 @@ from training.withholding import withhold
 LEASE = b"rf:lease:retrain"
 LEASE_SECONDS = 15.0
 RETRY_SECONDS = 300.0  # After a failed cycle, unless the schedule comes round sooner.
+_BUSY = "Another retrain is running on this store."
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ def retrain(settings: Settings | None = None, *, ranks: int = 1, device: str = "
     settings, started = settings or Settings(), time.time()
     with Store(settings.store_url) as store, ExitStack() as stack:
         try:
-            stack.enter_context(_alone(store))
+            stack.enter_context(alone(store.backend, LEASE, LEASE_SECONDS, _BUSY))
         except ConflictError as error:
             return Cycle("skipped", str(error))
         last = last_retrain(store.backend)
@@ -115,14 +116,8 @@ def _refresh(store: Store, home: Path, out: Path) -> Graph:
     It is done before training, or a graph that someone published meanwhile would be replaced by an older.
     """
     generation = store.generation()
-    graph, published = export(store, out), Graph(find(generation.snapshot))
+    graph, published = export(store, out), Graph(snapshot_of(generation))
     if graph.files == published.files:
         return published
     publish(graph, store, home=home, replaces=generation.name)
     return graph
-
-
-def _alone(store: Store) -> AbstractContextManager[None]:
-    """Waits just long enough for the lease of a killed cycle to run out."""
-    busy = ConflictError("Another retrain is running on this store.")
-    return Lease(store.backend, LEASE, seconds=LEASE_SECONDS, patience=LEASE_SECONDS + 1, busy=busy).kept()

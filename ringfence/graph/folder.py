@@ -112,6 +112,11 @@ class Graph:
         """The needs of a model that reads all of this graph."""
         return offered(self.schema, fanouts, labels=labels)
 
+    @property
+    def written(self) -> float:
+        """When it was imported or exported, in seconds since 1970."""
+        return (self.path / MANIFEST).stat().st_mtime
+
     @cached_property
     def newest_time(self) -> int:
         """Of any transaction or transfer."""

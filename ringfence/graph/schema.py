@@ -81,8 +81,8 @@ class Schema:
         return self.label_delay if self.unlabelled_legitimate else None
 
 
-class Snapshot(Protocol):
-    """Values that take a whole graph to compute, `width` to a node: `Subgraph.snapshot`."""
+class SnapshotModel(Protocol):
+    """Scores a whole graph at once, so a store serves what it made of the snapshot, `width` values a node."""
 
     name: str  # A digest of `encoded`.
     encoded: bytes
@@ -106,7 +106,7 @@ class Needs:
     fanouts: tuple[int, ...]  # Neighbours per node and relation, at each hop.
     labels: bool = False  # Whether it reads neighbours' labels.
     label_delay: int | None = None
-    snapshot: Snapshot | None = None
+    snapshot: SnapshotModel | None = None  # The model itself, if it is one.
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:

@@ -96,7 +96,7 @@ class GrandNetwork(nn.Module):
 
 
 class Grand:
-    """A trained network as a `Snapshot`: it scores a whole graph at once, and sources look the scores up."""
+    """A trained network as a `SnapshotModel`: it scores a whole graph, and sources look the scores up."""
 
     def __init__(self, encoded: bytes) -> None:
         tensors = safetensors.torch.load(encoded)

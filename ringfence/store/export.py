@@ -8,8 +8,8 @@ from ringfence.graph.fold import fold
 from ringfence.graph.folder import MANIFEST, Graph
 from ringfence.graph.writes import Erasure, Write
 from ringfence.store import journal
-from ringfence.store.archive import find
-from ringfence.store.publish import erased_keys
+from ringfence.store.archive import snapshot_of
+from ringfence.store.generations import erased_keys
 from ringfence.store.store import Store
 
 
@@ -18,7 +18,7 @@ def export(store: Store, out: Path | str, *, base: Path | None = None) -> Graph:
     check_replaceable(Path(out))
     _, state = store.state()
     generation = store.describe(state)
-    path = base or find(generation.snapshot)
+    path = base or snapshot_of(generation)
     if base is None and not (path / MANIFEST).exists():
         raise InputError(f"The published graph's snapshot is not at {path}. Pass its folder as --base.")
     graph = Graph(path)

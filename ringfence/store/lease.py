@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from types import TracebackType
 from typing import Self
 
-from ringfence.errors import RingfenceError, StoreError
+from ringfence.errors import ConflictError, RingfenceError, StoreError
 from ringfence.store.backend import Backend
 
 _POLL = 0.002
@@ -42,25 +42,6 @@ class Lease:
         with suppress(StoreError):
             self._backend.lease(self._key, self._holder, 0)
 
-    @contextmanager
-    def kept(self) -> Iterator[None]:
-        """Hold the lease, renewed from a thread, through a job whose steps may each outlast it."""
-        ended = threading.Event()
-
-        def renew() -> None:
-            while not ended.wait(self._seconds / 8):
-                with suppress(StoreError):
-                    self.heartbeat()
-
-        with self:
-            renewer = threading.Thread(target=renew, name="lease", daemon=True)
-            renewer.start()
-            try:
-                yield
-            finally:
-                ended.set()
-                renewer.join()
-
     def heartbeat(self) -> None:
         """Cheap enough to call at every step of a long job."""
         if time.monotonic() >= self._renew_at:
@@ -69,3 +50,27 @@ class Lease:
     def _take(self) -> bool:
         self._renew_at = time.monotonic() + self._seconds / 4
         return self._backend.lease(self._key, self._holder, self._seconds)
+
+
+@contextmanager
+def alone(backend: Backend, key: bytes, seconds: float, busy: str) -> Iterator[None]:
+    """Hold a lease, renewed from a thread, through a job whose steps may each outlast it.
+
+    It waits just long enough for a killed holder's to run out, and then raises `ConflictError(busy)`.
+    """
+    lease = Lease(backend, key, seconds=seconds, patience=seconds + 1, busy=ConflictError(busy))
+    ended = threading.Event()
+
+    def renew() -> None:
+        while not ended.wait(seconds / 8):
+            with suppress(StoreError):
+                lease.heartbeat()
+
+    with lease:
+        renewer = threading.Thread(target=renew, name="lease", daemon=True)
+        renewer.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            renewer.join()

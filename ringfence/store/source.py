@@ -10,10 +10,10 @@ from torch import Tensor
 
 from ringfence.graph.history import evidence_time, look_back
 from ringfence.graph.keys import node_keys
-from ringfence.graph.schema import Needs, Snapshot
+from ringfence.graph.schema import Needs, SnapshotModel
 from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
 from ringfence.graph.timeline import Timeline
-from ringfence.store import layout, snapshots
+from ringfence.store import layout, precomputed
 from ringfence.store.pages import KNOWN_FRAUDS, ListFormat, history_format
 from ringfence.store.records import PRESENT, id_of, id_suffix
 from ringfence.store.timelines import Query, read_timeline
@@ -98,10 +98,10 @@ class StoreSource:
 
     def snapshot_age(self, needs: Needs) -> float | None:
         """Seconds since the graph that a snapshot model's scores come from was imported or exported."""
-        return snapshots.age(self._view, needs.snapshot) if needs.snapshot else None
+        return precomputed.age(self._view, needs.snapshot) if needs.snapshot else None
 
-    def _snapshot(self, nodes: Tensor, snapshot: Snapshot) -> Tensor:
-        return torch.from_numpy(snapshots.read(self._view, snapshot, nodes.numpy()))
+    def _snapshot(self, nodes: Tensor, snapshot: SnapshotModel) -> Tensor:
+        return torch.from_numpy(precomputed.read(self._view, snapshot, nodes.numpy()))
 
     def transactions(
         self, links: NDArray[Any], probes: NDArray[np.int64], k: int

@@ -1,6 +1,7 @@
 """Writes an archive of everything that a release stores, with the scores that the release gave.
 
-An archive is never made again. To add one for a new format, run this with that release first on the path:
+It calls the code of the release that made format 1, and its archive is never made again. A new format gets
+an archive of its own, from this script brought up to date:
 
     PYTHONPATH=RELEASE OMP_NUM_THREADS=1 python -P make.py v1.tar.xz
 """

@@ -11,7 +11,8 @@ from ringfence.graph.source import FolderSource
 from ringfence.models.consisgad import ConsisGAD
 from ringfence.models.model import Model
 from ringfence.scoring.batch import score_graph
-from ringfence.store.publish import crowning, publish
+from ringfence.store.crowning import crowning
+from ringfence.store.publish import publish
 from ringfence.store.store import Store
 from tests.fits import with_split
 from tests.graphs import plain_graph

@@ -13,9 +13,10 @@ from ringfence.graph.source import FolderSource
 from ringfence.graph.writes import EdgeWrite, Erasure, TransferWrite
 from ringfence.scoring.live import score_ids, submit
 from ringfence.scoring.scorer import score_nodes
-from ringfence.store import snapshots
+from ringfence.store import precomputed
+from ringfence.store.crowning import crowning
 from ringfence.store.export import export
-from ringfence.store.publish import crowning, publish
+from ringfence.store.publish import publish
 from ringfence.store.store import Store
 from tests.fits import quick, with_split
 from tests.graphs import plain_graph, transfers_graph
@@ -57,7 +58,7 @@ def assert_served_as_offline(store, model, graph, ids=IDS):
     np.testing.assert_allclose(served.probabilities, score_nodes(model, source, nodes), atol=1e-5)
 
 
-def test_a_model_is_refused_until_a_promotion_has_taken_its_snapshot(store, graph, model):
+def test_a_model_is_refused_until_a_promotion_has_had_it_score_the_snapshot(store, graph, model):
     publish(graph, store)
     with pytest.raises(MismatchError, match="ringfence promote"):
         store.check(model.needs)
@@ -68,14 +69,16 @@ def test_a_model_is_refused_until_a_promotion_has_taken_its_snapshot(store, grap
     assert_served_as_offline(store, model, graph)
 
 
-def test_every_publish_takes_the_champions_snapshot_until_another_is_crowned(store, graph, model, tmp_path):
+def test_every_publish_has_the_champion_score_the_snapshot_until_another_is_crowned(
+    store, graph, model, tmp_path
+):
     crown(store, model)
     for published in (graph, write_graph(plain_graph(seed=1), tmp_path / "other")):
         publish(published, store)
         assert_served_as_offline(store, model, published)
     with crowning(store, graph.needs((4,))):
-        assert snapshots.champion(store.backend).name == model.needs.snapshot.name
-    assert snapshots.champion(store.backend) is None
+        assert precomputed.champion(store.backend).name == model.needs.snapshot.name
+    assert precomputed.champion(store.backend) is None
 
 
 def test_a_newer_node_has_no_score_until_the_graph_is_exported_and_published(store, graph, model, tmp_path):
@@ -89,7 +92,7 @@ def test_a_newer_node_has_no_score_until_the_graph_is_exported_and_published(sto
     assert_served_as_offline(store, model, exported, ["n1", "new", "n2"])
 
 
-def test_an_erased_node_is_not_scored_and_leaves_no_trace_in_the_next_snapshot(store, graph, model, tmp_path):
+def test_an_erased_node_is_not_scored_and_leaves_no_trace_in_the_next_scores(store, graph, model, tmp_path):
     crown(store, model)
     publish(graph, store)
     store.write([Erasure(node_key("n0"))])
