@@ -4,6 +4,8 @@ Values go by column name, so that a write replays onto a graph whose columns hav
 """
 
 import math
+import time
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -11,7 +13,9 @@ from numpy.typing import NDArray
 
 from ringfence.errors import InputError
 from ringfence.graph.keys import NO_LINK
-from ringfence.graph.schema import MAX_ID_BYTES, NO_LABEL, Schema
+from ringfence.graph.schema import ALWAYS, DAY, MAX_ID_BYTES, NO_LABEL, Schema
+
+LONGEST_LEAP = 180 * DAY  # Longer than any outage, and shorter than a mistyped year.
 
 
 class Decision(Struct, frozen=True, array_like=True):
@@ -118,11 +122,29 @@ def check_fits(write: Write, schema: Schema) -> None:
             raise InputError(f"An id must be 1 to {MAX_ID_BYTES} bytes long.")
 
 
+def check_leaps(writes: Sequence[Write], clock: int) -> None:
+    """Raise `InputError` for a transaction that is long after the one before it, and long before today.
+
+    `clock` is the time of the newest one stored. It decides which labels have matured, and when one that is
+    sent with no time becomes known, so a stray date would spoil both for every other transaction.
+    """
+    later = [write for write in writes if isinstance(write, TransactionWrite) and write.time > clock]
+    present = time.time_ns() // 1000
+    for write in sorted(later, key=lambda write: write.time):
+        if clock != ALWAYS and clock + LONGEST_LEAP < write.time < present - LONGEST_LEAP:
+            raise InputError(
+                f"The transaction {write.id!r} is dated {(write.time - clock) // DAY:,} days after the "
+                "newest other one, and would become the graph's present. Mend its time. If the gap is real, "
+                "send the earlier ones first, or import it with them."
+            )
+        clock = write.time
+
+
 def label_index(label: str | None, schema: Schema) -> int:
     return NO_LABEL if label is None else schema.classes.index(label)
 
 
-def value_rank(time: int, value: float) -> tuple[int, bool, float]:
+def value_rank(when: int, value: float) -> tuple[int, bool, float]:
     """Of two writes to one value the higher rank wins, whichever came first: the later, else the larger."""
     missing = math.isnan(value)
-    return time, not missing, 0.0 if missing else float(value)
+    return when, not missing, 0.0 if missing else float(value)

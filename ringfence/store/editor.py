@@ -18,6 +18,7 @@ from ringfence.graph.writes import (
     TransferWrite,
     Write,
     check_fits,
+    check_leaps,
     ids_of,
     label_index,
     value_rank,
@@ -59,6 +60,7 @@ class Editor:
 
     def check(self, writes: Sequence[Write]) -> None:
         """Raise, before anything is changed, if any write of one request does not fit or conflicts."""
+        check_leaps(writes, self.clock)
         ids: dict[int, str] = {}
         transactions: dict[str, TransactionWrite] = {}
         for write in writes:
