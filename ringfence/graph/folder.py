@@ -1,6 +1,7 @@
 """The graph folder: a manifest and memory-mapped arrays. docs/formats.md describes each file."""
 
 import json
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,6 +47,14 @@ def manifest_id(manifest: dict[str, Any]) -> str:
     return xxh3_64_hexdigest(json.dumps(body).encode())
 
 
+def _advice(path: Path) -> str:
+    nodes, edges = path / "nodes.parquet", path / "edges.parquet"
+    if nodes.exists() and edges.exists():
+        command = shlex.join(["ringfence", "import", "--nodes", str(nodes), "--edges", str(edges)])
+        return f"Import its tables into a new folder first: `{command} --out GRAPH`."
+    return "Nothing is there. " * (not path.exists()) + "Make one with `ringfence import`."
+
+
 class Graph:
     """An open graph folder. Nodes are rows; list `row * relations + r` holds a node's neighbours.
 
@@ -56,11 +65,14 @@ class Graph:
         self.path = Path(path)
         try:
             manifest = json.loads((self.path / MANIFEST).read_bytes())
+            if "ringfence_partition" in manifest:
+                raise InputError(
+                    f"{self.path} is a partition, which only `ringfence train` reads. "
+                    "Give the graph folder that it was cut from."
+                )
             version = manifest["ringfence_graph"]
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{self.path} is not a graph folder. Make one with `ringfence import`."
-            ) from error
+            raise InputError(f"{self.path} is not a graph folder. {_advice(self.path)}") from error
         if version != FORMAT:
             raise InputError(f"{self.path} has graph format {version}, not {FORMAT}. Upgrade Ringfence.")
         if manifest.get("id") != manifest_id(manifest):

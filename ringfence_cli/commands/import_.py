@@ -1,5 +1,3 @@
-"""`ringfence import`"""
-
 from pathlib import Path
 from typing import Annotated, Any
 

@@ -1,5 +1,3 @@
-"""`ringfence synth`"""
-
 from pathlib import Path
 from shlex import quote
 from typing import Annotated
@@ -19,4 +17,5 @@ def command(
 
     synthesize(out, nodes=nodes, edges=edges, features=features, seed=seed)
     files = " ".join(f"--{name} {quote(str(out / f'{name}.parquet'))}" for name in ("nodes", "edges"))
-    typer.echo(f"Wrote {nodes:,} nodes and {edges:,} edges. Next:\n  ringfence import {files} --out graph")
+    graph = "imported" if out.resolve().is_relative_to(Path("graph").resolve()) else "graph"
+    typer.echo(f"Wrote {nodes:,} nodes and {edges:,} edges. Next:\n  ringfence import {files} --out {graph}")

@@ -13,6 +13,7 @@ from ringfence.graph.build import write_graph
 from ringfence.graph.contents import Edges
 from ringfence.graph.folder import Graph
 from ringfence.graph.keys import category_code, link_key, node_key
+from ringfence.graph.partitioning import partition
 from tests.graphs import plain_graph
 
 
@@ -86,3 +87,11 @@ def test_a_newer_format_a_cut_file_and_a_plain_folder_are_each_named(tmp_path):
         Graph(path)
     with pytest.raises(InputError, match="not a graph folder"):
         Graph(tmp_path)
+    with pytest.raises(InputError, match="Nothing is there"):
+        Graph(tmp_path / "absent")
+
+
+def test_a_partition_is_told_from_a_graph(tmp_path):
+    parts = partition(write_graph(plain_graph(), tmp_path / "graph"), 2, tmp_path / "parts")
+    with pytest.raises(InputError, match="is a partition, which only `ringfence train` reads"):
+        Graph(parts.path)
