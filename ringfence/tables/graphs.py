@@ -80,11 +80,9 @@ def import_graph(
         schema=schema,
         ids=ids.to_arrow(),
         values=values,
-        labels=found.values,
-        label_times=found.times,
-        label_known=found.known,
         structure=structure,
         splits=parts,
+        **found.fields,
     )
     return inputs.write(contents)
 

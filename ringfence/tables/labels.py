@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -44,6 +45,11 @@ class Labels:
     values: NDArray[np.int16]  # [nodes]
     times: NDArray[np.int64] | None  # [nodes]
     known: NDArray[np.int64] | None  # When its class was first reported, if that was earlier.
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """Its part of `Contents`."""
+        return {"labels": self.values, "label_times": self.times, "label_known": self.known}
 
 
 def find_id(table: Table, flag: str, name: str | None, like: str | None = None) -> str:

@@ -107,11 +107,9 @@ def import_transactions(
         schema=schema,
         ids=index.ids.to_arrow(),
         values=values,
-        labels=found.values,
-        label_times=found.times,
-        label_known=found.known,
         structure=Links(times, keys),
         splits=parts,
+        **found.fields,
     )
     return inputs.write(contents)
 

@@ -106,11 +106,9 @@ def import_transfers(
         schema=schema,
         ids=index.ids.to_arrow(),
         values=values,
-        labels=found.values,
-        label_times=found.times,
-        label_known=found.known,
         structure=structure,
         splits=parts,
+        **found.fields,
     )
     return inputs.write(contents)
 
