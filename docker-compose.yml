@@ -31,6 +31,7 @@ services:
     environment:
       <<: *addresses
       RINGFENCE_API_KEYS: read:${READ_KEY:?run scripts/make-secrets},${API_KEY:?run scripts/make-secrets}
+      RINGFENCE_AUDIT: ${AUDIT:-}
     networks:
       default: {aliases: [ringfence-replicas]}
     ports: ["127.0.0.1:8000:8000"]

@@ -40,6 +40,8 @@ spec:
             - name: API_KEY
               valueFrom: {secretKeyRef: {name: ringfence, key: API_KEY}}
             - {name: RINGFENCE_API_KEYS, value: "read:$(READ_KEY),$(API_KEY)"}
+            - name: RINGFENCE_AUDIT
+              valueFrom: {secretKeyRef: {name: ringfence, key: AUDIT, optional: true}}
           ports:
             - {name: http, containerPort: 8000}
           startupProbe:

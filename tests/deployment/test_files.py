@@ -10,6 +10,7 @@ import yaml
 from typer.main import get_command
 
 from ringfence_cli.main import app
+from service.settings import ServiceSettings
 
 ROOT = Path(__file__).parents[2]
 COMPOSE = (ROOT / "docker-compose.yml").read_text()
@@ -60,8 +61,19 @@ def test_no_secret_has_a_default_and_the_manifests_ask_for_the_same_ones(make_se
     names = make_secrets().keys()
     assert all(f"${{{name}:?" in COMPOSE and f"${{{name}:-" not in COMPOSE for name in names)
     sources = [each.get("valueFrom", {}) for container in CONTAINERS for each in container.get("env", ())]
-    assert {source["secretKeyRef"]["key"] for source in sources if "secretKeyRef" in source} == names
+    keys = [source["secretKeyRef"] for source in sources if "secretKeyRef" in source]
+    assert {key["key"] for key in keys if not key.get("optional")} == names
     assert "Secret" not in {document["kind"] for document in DOCUMENTS}
+
+
+def test_one_line_of_the_env_file_turns_on_the_audit_record_in_both_stacks(monkeypatch):
+    assert SERVICES["service"]["environment"]["RINGFENCE_AUDIT"] == "${AUDIT:-}"
+    (setting,) = (
+        each for one in CONTAINERS for each in one.get("env", ()) if each["name"] == "RINGFENCE_AUDIT"
+    )
+    assert setting["valueFrom"]["secretKeyRef"] == {"name": "ringfence", "key": "AUDIT", "optional": True}
+    monkeypatch.setenv("RINGFENCE_AUDIT", "")  # What Compose passes without that line.
+    assert ServiceSettings().audit is None
 
 
 def test_compose_publishes_its_ports_on_loopback_alone():
