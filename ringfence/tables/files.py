@@ -189,16 +189,25 @@ def _delimited(file: Path, encoding: str) -> Iterator[Batch]:
                 rows = pl.int_range(first, first + len(batch) + len(blank), eager=True)
                 rows = rows.filter(~rows.is_in(blank)).head(len(batch))
                 header = int(first == above + 1)
-                yield pl.DataFrame(batch).slice(header), rows.slice(header)
+                yield _unquoted(pl.DataFrame(batch)).slice(header), rows.slice(header)
                 first = rows[-1] + 1 if len(rows) else first
     except pa.ArrowInvalid:
         if not ragged:
             raise
         cells = counted(ragged[0].actual_columns, "cell")
         raise InputError(
-            f"{file.name}, row {ragged[0].number}: {cells}, not {len(names)}. "
-            f"Row {above + 1} must name the columns, and a {quoted(separator)} in a cell needs quotes."
+            f"{file.name}, row {ragged[0].number}: {cells}, not {len(names)}. Row {above + 1} must name the "
+            f"columns, and a cell with a {quoted(separator)} needs quotes, with no blank before them."
         ) from None
+
+
+def _unquoted(frame: pl.DataFrame) -> pl.DataFrame:
+    """Arrow takes a quote for text once a blank has come before it, as in `a, "x"`."""
+    spaced = (pl.nth(place) for place, cells in enumerate(frame) if cells.str.starts_with(" ").any())
+    return frame.with_columns(
+        pl.coalesce(cells.str.extract(r'^ +"((?:[^"]|"")*)" *$').str.replace_all('""', '"'), cells)
+        for cells in spaced
+    )
 
 
 def _json_lines(file: Path, encoding: str) -> Iterator[Batch]:

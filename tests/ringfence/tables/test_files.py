@@ -23,6 +23,7 @@ LINES = '{"id": "007", "city": "Málaga"}\n{"id": 7}\n'
         ("tabs.tsv", PLAIN.replace(",", "\t")),
         ("spaced [1].csv", PLAIN.replace(",", " , ")),
         ("quoted.csv", '"id","city"\n"007","Málaga"\n"7",""'),
+        ("typed.csv", 'id, "city"\n "007", "Málaga" \n7, ""\n'),
         ("gaps.csv", "id,city\n\n007,Málaga\n   \n7,\n,\n\n"),
         ("title.csv", "\ufeffMy report,\n,\n\n# Exported: today\n" + PLAIN),
         ("excel.csv", "sep=;\r\n" + PLAIN.replace(",", ";")),
@@ -42,6 +43,17 @@ def test_another_encoding_is_asked_for_and_then_read(desk, encoding):
     with pytest.raises(InputError, match="--encoding"):
         read_table(path)
     assert read_table(path, encoding).frame.to_dicts() == ROWS
+
+
+def test_a_quote_after_a_blank_opens_a_cell_and_any_other_is_text(desk):
+    cells = {
+        ' "say ""no"""': 'say "no"',
+        ' 5" nail': '5" nail',
+        ' "a" or "b"': '"a" or "b"',
+        '"""x"""': '"x"',
+    }
+    table = read_table(desk.file("a.csv", "id,x\n" + "".join(f"1,{cell}\n" for cell in cells)))
+    assert table["x"].to_list() == list(cells.values())
 
 
 def test_parquet_decimals_and_dictionaries_become_their_text(tmp_path):
@@ -74,13 +86,14 @@ def test_a_folder_is_one_table_whose_errors_name_the_file(desk):
         ("a.csv", "id,x,x\n1,2,3\n", 'repeats "x"'),
         ("a.csv", "id,x\n1,2\n3\n", "row 3: 1 cell"),
         ("a.csv", "My report\n\nid,x\n \n1,2,3\n", "row 5: 3 cells, not 2. Row 3 must name the columns"),
+        ("a.csv", 'id,x\n1, "a, b"\n', "row 2: 3 cells.*with no blank before"),
         ("a.csv.gz", gzip.compress(PLAIN.encode())[:-12], "cannot be read"),
         ("a.parquet", "not parquet", "cannot be read"),
         ("a.jsonl", '{"id": 1}\n{"id": \n', "row 2: each line must be one JSON object"),
         ("a.json", '[{"id": 1}]', "this is an array"),
         ("a.xlsx", "", r"ends in \.csv"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_broken_file_is_refused_with_its_cause(desk, name, content, message):
     with pytest.raises(InputError, match=message):
