@@ -18,12 +18,13 @@ from ringfence.models.grand import Architecture, Grand, GrandNetwork
 from ringfence.models.propagation import WholeGraph
 from ringfence.progress import progress
 from training.batches import Labels, Rows
-from training.perturbations import Perturbation, RandomPropagation
+from training.perturbations import Draw, Perturbation, RandomPropagation
 from training.ranges import check_settings
 from training.replay import Replayed
 
 SCALER_SAMPLE = 4096
 MOMENT_DRAWS = 8
+BLOCK = 32  # Columns of X̄ that are formed at a time, so that they stay in the processor's cache.
 BLIND_EPOCHS = 500  # With no validation labels to stop on.
 SPARSE = 0.2  # Inputs with fewer nonzero values than this, and none negative, are taken for counts of words.
 RANGES = {
@@ -100,15 +101,15 @@ class Trainer:
         self.network = _untrained(graph, config).to(device)
         self.inputs = self.network.scaler(graph.values)
         self.propagation = RandomPropagation(
-            self.inputs, graph.adjacency, config.perturbation, config.drop_rate, config.order
+            graph.adjacency, config.perturbation, config.drop_rate, config.order
         )
-        self.moments = self._moments() if config.batch_norm or config.input_dropout else None
+        self.squares = self._moments()[1] if config.input_dropout and not config.batch_norm else None
         if config.perturbation != "dropedge":
             # The authors do not rescale what is kept, and their weight decay was chosen for that scale.
             self.network.scale *= 1 - config.drop_rate
-        if config.batch_norm and self.moments:
+        if config.batch_norm:
             # Over a whole graph, a batch's statistics hardly differ from their means.
-            mean, square = (moment.mean(0) for moment in self.moments)
+            mean, square = (moment.mean(0) for moment in self._moments())
             self.network.centre = mean
             self.network.scale /= ((square - mean**2).clamp(min=0) * self.network.scale**2 + 1e-5).sqrt()
         self.optimizer = torch.optim.Adam(
@@ -137,26 +138,41 @@ class Trainer:
     def augmentations(self) -> Tensor:
         """[n, S, width] the first layer's products with S draws of X̄, after dropout.
 
-        X̄ itself is never formed. Dropout at rate p adds noise of variance p/(1−p) · X̄²W² to X̄W, so that
-        noise is drawn instead, as a Gaussian (Wang and Manning, 2013), with X̄² at its mean.
+        Without batch norm, X̄ is never formed. Dropout at rate p adds noise of variance p/(1−p) · X̄²W² to
+        X̄W, so that noise is drawn instead, as a Gaussian (Wang and Manning, 2013), with X̄² at its mean.
         """
-        weights, rate = self.network.projection(), self.config.input_dropout
-        products = self.propagation.draw(lambda inputs: inputs @ weights, self.config.samples)
-        if self.moments is None:
+        draw, rate = self.propagation.draw(self.config.samples), self.config.input_dropout
+        if rate and self.config.batch_norm:
+            return self._after_dropout(draw)
+        weights = self.network.projection()
+        products = draw(self.inputs, lambda inputs: inputs @ weights)
+        if self.squares is None:
             return products
-        means, squares = self.moments
-        energy = squares @ weights.square()
-        if self.config.batch_norm:
-            offsets = self.network.offsets()
-            energy = energy + means @ (2 * weights * offsets) + offsets.square().sum(0)
-        spread = (energy * (rate / (1 - rate))).clamp(min=1e-12).sqrt()
+        spread = (self.squares @ weights.square() * (rate / (1 - rate))).clamp(min=1e-12).sqrt()
         return torch.addcmul(products, spread[:, None], torch.randn_like(products))
+
+    def _after_dropout(self, draw: Draw) -> Tensor:
+        """The products with real dropout, for which a Gaussian is a poor stand-in after batch norm."""
+        network, keep = self.network, 1 - self.config.input_dropout
+        offsets = network.offsets()
+        # The classifier adds every input's offset, and only those of the inputs that are kept should count.
+        products = -offsets.sum(0)
+        for inputs, weights, shifts in zip(
+            self.inputs.split(BLOCK, 1),
+            (network.projection() / keep).split(BLOCK),
+            (offsets / keep).split(BLOCK),
+            strict=True,
+        ):
+            propagated = draw(inputs, torch.positive).flatten(0, 1)
+            kept = torch.rand_like(propagated).lt_(keep)
+            products = products.addmm(propagated.mul_(kept), weights).addmm_(kept, shifts)
+        return products.view(len(self.inputs), self.config.samples, -1)
 
     def _moments(self) -> tuple[Tensor, Tensor]:
         """The [n, inputs] means of X̄ and of X̄² over the perturbations."""
         means, squares = torch.zeros_like(self.inputs), torch.zeros_like(self.inputs)
         for _ in range(MOMENT_DRAWS):
-            draw = self.propagation.draw(lambda inputs: inputs, 1)[:, 0]
+            draw = self.propagation.draw(1)(self.inputs, torch.positive)[:, 0]
             means.add_(draw, alpha=1 / MOMENT_DRAWS)
             squares.addcmul_(draw, draw, value=1 / MOMENT_DRAWS)
         return means, squares

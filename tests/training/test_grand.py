@@ -11,6 +11,7 @@ from ringfence.models.grand import Grand
 from ringfence.models.propagation import WholeGraph
 from tests.graphs import plain_graph
 from training.grand import GrandConfig, Trainer, consistency_loss, fit_grand
+from training.perturbations import RandomPropagation
 
 NODES, CLASSES = 300, 3
 TRAIN, VAL, TEST = np.split(np.arange(NODES), [30, 90])
@@ -77,6 +78,28 @@ def test_projecting_first_gives_the_mean_and_spread_of_the_published_order(graph
     ours = trainer.augmentations() + network.offsets().sum(0)
     assert (ours.mean(1) - published.mean(1)).abs().mean() < 0.2 * published.std(1).mean()
     assert ours.var(1).mean().item() == pytest.approx(published.var(1).mean().item(), rel=0.1)
+
+
+@pytest.mark.parametrize("block", [2, 3])
+def test_after_batch_norm_each_input_is_either_kept_or_dropped(graph, block, monkeypatch):
+    monkeypatch.setattr("training.grand.BLOCK", block)
+    config = GrandConfig(drop_rate=0, order=2, width=3, input_dropout=0.6, batch_norm=True)
+    trainer = Trainer(whole(graph), graph.labels, TRAIN, VAL, config)
+    network, propagated = trainer.network, trainer.adjacency.mixed_order(trainer.inputs, 2)
+    network.weights[0].data, network.shift.data = torch.eye(3), torch.full((3,), 9.0)
+    normalised = torch.nn.functional.batch_norm(propagated, None, None, bias=network.shift, training=True)
+    ratios = (trainer.augmentations() + network.offsets().sum(0)) / normalised[:, None]
+    kept = ratios > 1
+    torch.testing.assert_close(ratios, kept / 0.4, atol=1e-3, rtol=0)
+    assert kept.float().mean().item() == pytest.approx(0.4, abs=0.04)
+
+
+@pytest.mark.parametrize("perturbation", ["dropnode", "dropedge"])
+def test_one_draw_loses_the_same_nodes_and_edges_in_every_block_of_columns(graph, perturbation):
+    read = whole(graph)
+    draw = RandomPropagation(read.adjacency, perturbation, 0.5, 2).draw(3)
+    blocks = [draw(block, torch.positive) for block in read.values.split(2, 1)]
+    torch.testing.assert_close(torch.cat(blocks, 2), draw(read.values, torch.positive))
 
 
 def test_the_consistency_loss_is_the_distance_to_the_sharpened_mean():
