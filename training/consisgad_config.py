@@ -90,6 +90,10 @@ class ConsisGADConfig:
             )
         if whole and self.labels:
             raise InputError('consisgad.labels needs sampled neighbours, and not a fan-out of "all".')
+        if self.backbone == "published" and not whole:
+            raise InputError(
+                'consisgad.backbone "published" needs a fan-out of "all". For samples, use "homophily-sum".'
+            )
         if self.augmentation == "learned" and (1 + self.mask_own) * self.width * self.drop_ratio < 1:
             raise InputError(f"consisgad.drop_ratio {self.drop_ratio} masks nothing at width {self.width}.")
 

@@ -71,7 +71,7 @@ class Trainer:
         self.steps = torch.zeros((), device=device)
         self.detector = detector.to(device).train()
         self.average = copy.deepcopy(detector).eval().requires_grad_(False)
-        width, spared = 2 * config.width, 0 if config.mask_own else config.width
+        width, spared = detector.embedding_width, 0 if config.mask_own else config.width
         self.augmenter = MaskAugmenter(width, config.drop_ratio, config.temperature, spared).to(device)
         self.embed, self.mask = replicate(self.detector), replicate(self.augmenter)
         gpu = device.type == "cuda"

@@ -85,7 +85,8 @@ class Parts(NamedTuple):
     emphasis: Emphasis
 
 
-Backbone = Literal["homophily", "homophily-sum", "gcn", "sage", "mlp"]
+# "published" is built apart, in published.py, since it takes whole neighbourhoods alone.
+Backbone = Literal["homophily", "homophily-sum", "published", "gcn", "sage", "mlp"]
 BACKBONES: dict[Backbone, Parts] = {
     # A sample hides how many neighbours there are, and their plain sum lets hubs swamp the rest.
     "homophily": Parts(HomophilyLayer, torch.log1p),

@@ -16,7 +16,8 @@ from ringfence.graph.schema import DAY, NO_LABEL, Needs
 from ringfence.graph.subgraph import Level, Subgraph
 from ringfence.models.backbone import BACKBONES, Backbone
 from ringfence.models.encoding import UNFITTED, Encoder, Scaler, Scaling
-from ringfence.models.neighbours import Neighbours, neighbours_of
+from ringfence.models.neighbours import Emphasis, Neighbours, neighbours_of
+from ringfence.models.published import PublishedLayer, initialise
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS = "consisgad.json", "consisgad.safetensors"
@@ -45,13 +46,24 @@ class ConsisGAD(nn.Module):
         """The first scaler is for every node. Any others are for a scored node joined to its context."""
         super().__init__()
         self.needs, self.architecture = needs, architecture
-        width, (layer, self.emphasis) = architecture.width, BACKBONES[architecture.backbone]
+        width, relations = architecture.width, len(needs.relations)
         encoding = (width, architecture.hidden or width, architecture.noise, architecture.hidden_dropout)
         self.node_encoder = Encoder(scalers[:1], *encoding)
         self.context_encoder = Encoder(scalers[1:], *encoding) if needs.context else None
-        edge_features = (needs.kind == "transactions") + needs.labels * architecture.classes
-        self.layers = nn.ModuleList(layer(width, len(needs.relations), edge_features) for _ in needs.fanouts)
-        self.predictor = _predictor(architecture)
+        published = architecture.backbone == "published"
+        self.emphasis: Emphasis = torch.positive
+        if published:
+            layers = [PublishedLayer(width, relations, architecture.hidden_dropout) for _ in needs.fanouts]
+            self.layers = nn.ModuleList(layers)
+        else:
+            layer, self.emphasis = BACKBONES[architecture.backbone]
+            edge_features = (needs.kind == "transactions") + needs.labels * architecture.classes
+            self.layers = nn.ModuleList(layer(width, relations, edge_features) for _ in needs.fanouts)
+        self.layers_read = len(self.layers) if published else 1  # By the predictor, counting from the last.
+        self.embedding_width = (1 + self.layers_read) * width
+        self.predictor = _predictor(architecture, self.embedding_width)
+        if published:
+            initialise(self)
 
     @classmethod
     def untrained(cls, needs: Needs, architecture: Architecture, sample: Subgraph) -> Self:
@@ -74,14 +86,15 @@ class ConsisGAD(nn.Module):
         return self.classify(self.forward(subgraph)).softmax(1)
 
     def forward(self, subgraph: Subgraph) -> Tensor:
-        """[batch, 2·width] embeddings: each node's own state, joined to the last layer's output."""
+        """[batch, embedding_width]: each node's own state, joined to the output of the layers read."""
         subgraph = subgraph.narrow(self.needs.fanouts)
         states = self._encode(subgraph)
-        own = states[0]
+        own, outputs = states[0], []
         hops = [self._neighbours(subgraph, hop) for hop in range(len(subgraph.hops))]
         for layer in self.layers:
             states = list(map(layer, states, states[1:], hops))
-        return torch.cat([own, states[0]], 1)
+            outputs.append(states[0])
+        return torch.cat([own, *outputs[-self.layers_read :]], 1)
 
     def classify(self, embeddings: Tensor) -> Tensor:
         """[batch, classes] logits (equation 1)."""
@@ -147,9 +160,9 @@ class ConsisGAD(nn.Module):
         return model.eval()
 
 
-def _predictor(architecture: Architecture) -> nn.Module:
+def _predictor(architecture: Architecture, inputs: int) -> nn.Module:
     """Equation 1, after a hidden layer if there is one. It starts undecided."""
-    inputs, hidden = 2 * architecture.width, architecture.hidden
+    hidden = architecture.hidden
     last = nn.Linear(hidden or inputs, architecture.classes)
     for parameter in last.parameters():
         nn.init.zeros_(parameter)

@@ -34,6 +34,7 @@ VARIANTS = [
     {"hidden": 12, "hidden_dropout": 0.2},
     {"fanouts": ("all", "all")},
     {"fanouts": ("all",), "augmentation": "dropedge"},
+    {"fanouts": ("all", "all"), "backbone": "published", "mask_own": False},
     *({"augmentation": name} for name in ("drophidden", *NOISES)),
     *({"backbone": name} for name in ("homophily-sum", "gcn", "sage", "mlp")),
 ]
@@ -121,6 +122,7 @@ def test_the_published_model_scores_offline_and_is_refused_by_a_store(graph, tmp
         ({"preset": "publisht"}, "preset must be one of"),
         ({"preset": "published", "model": "blend"}, "needs --model consisgad"),
         ({"consisgad": {"fanouts": ["all", 4]}}, "for every hop"),
+        ({"consisgad": {"backbone": "published"}}, "needs a fan-out of"),
         (
             {"model": "consisgad", "consisgad": {"fanouts": ["all"], "labels": True}},
             "needs sampled neighbours",
