@@ -24,7 +24,7 @@ class Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC)
-        message, error = record.getMessage(), record.exc_info and record.exc_info[1]
+        message, error = _message(record), record.exc_info and record.exc_info[1]
         texts = {"message": message, "error": _describe(error)} if error else {"message": message}
         texts = {name: _PASSWORDS.sub(r"\1\2***", text) for name, text in texts.items()}
         if self._plain:
@@ -45,9 +45,20 @@ def configure_logging() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
 
 
+def _message(record: logging.LogRecord) -> str:
+    if not (isinstance(record.args, tuple) and record.args):
+        return record.getMessage()
+    hidden = (type(each).__qualname__ if _may_quote(each) else each for each in record.args)
+    return str(record.msg) % tuple(hidden)
+
+
+def _may_quote(value: object) -> bool:
+    """Whether it is an unforeseen error, whose text may hold a user's value, such as a card number."""
+    return isinstance(value, BaseException) and not isinstance(value, RingfenceError | OSError | ImportError)
+
+
 def _describe(error: BaseException) -> str:
-    """Its traceback, but not an unforeseen error's text: that may quote a value, such as a card number."""
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    text = f": {error}" if isinstance(error, RingfenceError | OSError | ImportError) else ""
+    text = "" if _may_quote(error) else f": {error}"
     own = "".join([*format_tb(error.__traceback__), type(error).__qualname__, text])
     return f"{_describe(cause)}\nwhich led to\n{own}" if cause else own

@@ -46,3 +46,8 @@ def test_an_unforeseen_error_shows_where_it_was_raised_but_not_the_value_that_it
     error = json.loads(logged(caplog))["error"]
     assert CARD not in error
     assert all(part in error for part in ("KeyError", "ValueError", "in look_up"))
+
+
+def test_an_error_in_the_message_shows_its_text_only_if_it_was_foreseen(caplog):
+    logging.error("Failed %d times: %s, %s", 2, KeyError(CARD), StoreError("Redis is down."))
+    assert json.loads(logged(caplog))["message"] == "Failed 2 times: KeyError, Redis is down."
