@@ -100,6 +100,8 @@ def read_duration(text: str, unit: TimeUnit | None, flag: str = "The duration") 
     name = (match and match[2]) or ("d" if unit in ("excel", "yyyymmdd") else unit)
     if not match or not name:
         raise InputError(f"{flag} {text!r} needs a number and a unit, such as 7d, 36h or 90m.")
+    if text.rstrip().endswith("M"):
+        raise InputError(f"{flag} {text!r} may mean months or minutes. Write it like 30d or 90m.")
     duration = round(float(match[1]) * (1e-3 if name == "ns" else _LENGTHS[name]))
     if duration > 3650 * DAY:
         raise InputError(f"{flag} {text!r} is longer than ten years.")

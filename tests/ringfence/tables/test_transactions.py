@@ -62,6 +62,11 @@ def test_a_bare_delay_is_in_the_unit_of_the_times(desk):
         desk.transactions(HEADER + "a,2024-01-01,4111,5,0\n", delay="7")
 
 
+def test_a_delay_that_may_mean_months_is_not_taken_for_minutes(desk):
+    with pytest.raises(InputError, match="months or minutes"):
+        desk.transactions(ROWS, delay="2M")
+
+
 def test_a_chargebacks_file_gives_labels_and_their_times(desk):
     graph = desk.transactions("id,time,card\na,1,c\nb,2,c\n", labels="id,fraud,time\nb,1,30\n").graph
     assert (graph.labels.tolist(), graph.label_times[1]) == ([-1, 1], 30 * DAY)
