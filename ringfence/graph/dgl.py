@@ -14,15 +14,14 @@ from numpy.typing import NDArray
 from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Edges, Part
 from ringfence.graph.folder import Graph
-from ringfence.graph.schema import NO_LABEL, Column, Schema
+from ringfence.graph.schema import MAX_CLASSES, NO_LABEL, ONLY_RELATION, Column, Schema
 from ringfence.scratch import scratch_in
-from ringfence.tables.classes import MAX_CLASSES
 
 DGLGraph = Any
 
 _MASKS = {"train_mask": Part.TRAIN, "val_mask": Part.VAL, "test_mask": Part.TEST}
 _IDS = "ringfence_id"  # DGL has no strings, so ids travel as rows of UTF-8 bytes, padded with zeros.
-_UNNAMED, _ONLY_RELATION = "_E", "edge"
+_UNNAMED = "_E"
 _MAGIC = (0xDD2E4FF046B4A13F).to_bytes(8, "little")
 
 
@@ -83,7 +82,7 @@ def from_dgl(graph: DGLGraph) -> Contents:
     schema = Schema(
         kind="graph",
         columns=tuple(Column(f"f{number}") for number in range(values.shape[1])),
-        relations=tuple(_ONLY_RELATION if name == _UNNAMED else name for name in types),
+        relations=tuple(ONLY_RELATION if name == _UNNAMED else name for name in types),
         classes=tuple(map(str, range(max(labels.max(initial=0) + 1, 2)))),
     )
     return Contents(
@@ -107,7 +106,7 @@ def to_dgl(graph: Graph) -> DGLGraph:
     lists = np.arange(len(graph.offsets) - 1).repeat(np.diff(graph.offsets))
     nodes, relations = np.divmod(lists, len(schema.relations))
     edges = {
-        ("_N", _UNNAMED if schema.relations == (_ONLY_RELATION,) else name, "_N"): (
+        ("_N", _UNNAMED if schema.relations == (ONLY_RELATION,) else name, "_N"): (
             torch.from_numpy(graph.members[relations == number]).long(),
             torch.from_numpy(nodes[relations == number]),
         )

@@ -22,6 +22,8 @@ LATEST = 2**62  # Later than every write.
 
 NO_LABEL = -1
 MAX_ID_BYTES = 512
+MAX_CLASSES = 100
+ONLY_RELATION = "edge"  # Its name, where the edges came with none.
 WHOLE = 2**31 - 1  # The fan-out that reads every neighbour. Only a graph folder serves it.
 
 GraphKind = Literal["graph", "transfers", "transactions"]

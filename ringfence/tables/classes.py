@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from ringfence.errors import InputError
+from ringfence.graph.schema import MAX_CLASSES
 from ringfence.tables.cells import BOOLEANS, MISSING, CellError, as_category_name, as_text
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.wording import listed
 
 BINARY = LEGITIMATE, FRAUD = ("0", "1")
-MAX_CLASSES = 100
 
 Meanings = dict[str, str | None]  # From a `label_word` to its class; None is unknown.
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Edges
-from ringfence.graph.schema import Schema
+from ringfence.graph.schema import ONLY_RELATION, Schema
 from ringfence.progress import progress
 from ringfence.tables.cells import as_category_name
 from ringfence.tables.columns import read_features, warn_of_spellings
@@ -23,7 +23,6 @@ from ringfence.tables.table import Index, Table
 from ringfence.tables.wording import quoted
 
 MAX_RELATIONS = 32
-ONLY_RELATION = "edge"
 SRC_NAMES = ("src", "source", "from", "sender", "srcid", "sourceid", "fromid")
 DST_NAMES = ("dst", "target", "to", "receiver", "dest", "destination", "dstid", "targetid", "toid")
 

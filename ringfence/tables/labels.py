@@ -18,10 +18,13 @@ from ringfence.tables.inference import is_id_name
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.reading import Notation
 from ringfence.tables.table import Index, Table
-from ringfence.tables.wording import listed, words
+from ringfence.tables.wording import listed
 
 ID_NAMES = ("id", "nodeid", "node", "accountid", "account", "address", "userid", "user", "customerid")
-LABEL_NAMES = ("label", "isfraud", "fraud", "fraudlabel", "fraudflag", "isfraudulent", "class", "target", "y")
+FRAUD_NAMES = ("label", "isfraud", "fraud", "fraudlabel", "fraudflag", "isfraudulent")
+_OWN_LABEL_NAMES = (*FRAUD_NAMES, "class")
+# Outside a labels file, a column named y or target is as likely a feature.
+_LABEL_NAMES = (*_OWN_LABEL_NAMES, "target", "y")
 
 _EVENTS = ("", "label", "labelled", "labeled", "report", "reported", "chargeback", "fraud", "flagged")
 _TIME_NAMES = tuple(event + time for event in _EVENTS for time in ("time", "timestamp", "date", "at"))
@@ -55,8 +58,8 @@ class Labels:
 def find_id(table: Table, flag: str, name: str | None, like: str | None = None) -> str:
     """The id column: the one named, else one named `like` the main table's, else the evident one."""
     id_named = [column for column in table.unused if is_id_name(column)]
-    guesses = [like or "", *ID_NAMES, *(id_named if len(id_named) == 1 else [])]
-    return table.require("the id", flag, name, ["".join(words(guess)) for guess in guesses if guess])
+    guesses = [*filter(None, [like]), *ID_NAMES, *(id_named if len(id_named) == 1 else [])]
+    return table.require("the id", flag, name, guesses)
 
 
 def own_labels(
@@ -66,8 +69,7 @@ def own_labels(
     name = options.label
     if name is not None and file is not None and table.match(name) is None:
         name = None
-    # A column named y or target is as likely a feature, so only a labels file's is taken for the label.
-    column = table.find("the label", "--label", name, LABEL_NAMES[:-2])
+    column = table.find("the label", "--label", name, _OWN_LABEL_NAMES)
     return [] if column is None else [LabelColumns(table, id_column, column)]
 
 
@@ -80,8 +82,8 @@ def file_labels(
     name = options.label
     if name is not None and id_like is not None and table.match(name) is None:
         name = None  # It may be the main table's, which `own_labels` checks.
-    label = table.require("the label", "--label", name, LABEL_NAMES)
-    time_names = [*_TIME_NAMES, *(["".join(words(time_like))] if time_like else [])]
+    label = table.require("the label", "--label", name, _LABEL_NAMES)
+    time_names = [*_TIME_NAMES, *filter(None, [time_like])]
     time = table.find("the label's time", "--label-time", options.label_time, time_names)
     only = table.unused[0] if len(table.unused) == 1 else None
     return [LabelColumns(table, find_id(table, "--label-id", options.label_id or only, id_like), label, time)]

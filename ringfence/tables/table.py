@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ringfence.errors import InputError
 from ringfence.graph.schema import MAX_ID_BYTES
 from ringfence.tables.cells import CellError, as_id
-from ringfence.tables.wording import counted, listed, quoted, words
+from ringfence.tables.wording import counted, listed, plain, quoted, words
 
 
 @dataclass(eq=False)
@@ -47,8 +47,8 @@ class Table:
     def find(self, use: str, flag: str, name: str | None, guesses: Collection[str] = ()) -> str | None:
         """Give a role to the column that `flag` named, or else to the first of `guesses` that is here."""
         if name is None:
-            plain = {"".join(words(column)): column for column in reversed(self.unused)}
-            column = next((plain[guess] for guess in guesses if guess in plain), None)
+            here = {plain(column): column for column in reversed(self.unused)}
+            column = next((here[guess] for guess in map(plain, guesses) if guess in here), None)
         elif (column := self.match(name)) is None:
             raise self.lacks(f"column {quoted(name)} for {flag}")
         elif column in self.uses:

@@ -15,11 +15,11 @@ from ringfence.tables.columns import read_features, read_numbers, read_times
 from ringfence.tables.graphs import DST_NAMES, SRC_NAMES
 from ringfence.tables.inference import Kinds, infer_kinds, infer_notation, is_id_name, is_near_unique
 from ringfence.tables.inputs import File, Imported, Inputs
-from ringfence.tables.labels import LABEL_NAMES, file_labels, find_id, read_labels, read_splits
+from ringfence.tables.labels import FRAUD_NAMES, file_labels, find_id, read_labels, read_splits
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.reading import Amount, Notation, Reading, fingerprint
 from ringfence.tables.table import Index, Table
-from ringfence.tables.wording import listed, words
+from ringfence.tables.wording import listed
 
 
 def import_transfers(
@@ -115,7 +115,7 @@ def import_transfers(
 
 def _set_label_aside(table: Table, options: ImportOptions) -> None:
     """A fraud flag outside the labels file would hand the model its answer."""
-    names = ["".join(words(name)) for name in (*LABEL_NAMES[:-3], options.label) if name]
+    names = [*FRAUD_NAMES, *filter(None, [options.label])]
     while column := table.find("a label", "--label", None, names):
         table.ignore(column, "a label; those of accounts come from --labels")
 

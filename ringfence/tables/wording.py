@@ -10,6 +10,11 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
+def plain(name: str) -> str:
+    """A column name with no case or punctuation, as the usual names of columns are listed."""
+    return "".join(words(name))
+
+
 def quoted(value: object) -> str:
     """A user's value, short enough for a message and with no control characters."""
     text = str(value)
