@@ -1,16 +1,14 @@
 """Logs comparisons to MLflow: a run for each, with a child run for every fit. They register no model."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlflow.entities import Metric, Param
 from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 
 from model_registry.connection import Connection
-from model_registry.registry import experiment_id
+from model_registry.runs import experiment_id, log_values
 from ringfence.settings import Settings
 
 EXPERIMENT = "ringfence-comparisons"
@@ -25,11 +23,9 @@ class Entry:
     run: str
 
     def add_fit(self, name: str, params: Mapping[str, object], metrics: Mapping[str, float]) -> None:
-        now = time.time_ns() // 1_000_000
         with self.mlflow.client() as client:
             child = client.create_run(self.experiment, tags={MLFLOW_PARENT_RUN_ID: self.run}, run_name=name)
-            points = [Metric(key, value, now, 0) for key, value in metrics.items()]
-            client.log_batch(child.info.run_id, points, _params(params))
+            log_values(client, child.info.run_id, params, metrics)
             client.set_terminated(child.info.run_id)
 
     def attach(self, files: Sequence[Path]) -> None:
@@ -48,14 +44,10 @@ class ComparisonLog:
         experiment, status = experiment_id(self._mlflow, EXPERIMENT), "FAILED"
         with self._mlflow.client() as client:
             run = client.create_run(experiment, run_name=name).info.run_id
-            client.log_batch(run, params=_params(params))
+            log_values(client, run, params)
         try:
             yield Entry(self._mlflow, experiment, run)
             status = "FINISHED"
         finally:
             with self._mlflow.client() as client:
                 client.set_terminated(run, status)
-
-
-def _params(params: Mapping[str, object]) -> list[Param]:
-    return [Param(name, str(value)) for name, value in params.items()]

@@ -86,9 +86,8 @@ def _verdict(
         try:
             live = export(store, scratch / "graph")
         except (NotPublishedError, InputError) as error:
-            cause = (
-                "nothing is published" if isinstance(error, NotPublishedError) else "it cannot be read here"
-            )
+            unpublished = isinstance(error, NotPublishedError)
+            cause = "nothing is published." if unpublished else f"it cannot be read here. {error}"
             advice = "Run `ringfence publish GRAPH` first, or `ringfence promote --graph GRAPH`."
-            return Verdict("too few labels", f"The gates read the published graph, and {cause}. {advice}")
+            return Verdict("too few labels", f"The gates read the published graph, and {cause} {advice}")
         return judge(candidate, incumbent, live)

@@ -1,19 +1,18 @@
 """Registers, lists, loads and promotes model versions."""
 
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from mlflow.entities import Metric, Param, RunData
+from mlflow.entities import RunData
 from mlflow.entities.model_registry import RegisteredModel
-from mlflow.exceptions import MlflowException
 
 from model_registry.connection import Connection
+from model_registry.runs import MISSING, PRESENT, experiment_id, log_values, unless
 from ringfence.errors import MismatchError, NotPublishedError, RegistryError
 from ringfence.settings import Settings
 from ringfence.store.crowning import crowning
@@ -28,9 +27,6 @@ GATE = "gate"  # A version's tag: its latest verdict.
 _PYFUNC = "model"  # The pyfunc's path among a run's artifacts.
 _HISTORY = "ringfence.champions"  # A tag: the versions that `rollback` steps back through, oldest first.
 _HISTORY_LENGTH = 100
-_MISSING, _PRESENT = "RESOURCE_DOES_NOT_EXIST", "RESOURCE_ALREADY_EXISTS"
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,20 +61,16 @@ class Registry:
         """Log a run and register its model. The version, which is returned, appears only once it is whole."""
         from model_registry.pyfunc import save_pyfunc
 
-        now = time.time_ns() // 1_000_000
-        series = {**(curves or {}), **{name: [(0, value)] for name, value in (metrics or {}).items()}}
-        points = [Metric(name, float(y), now, int(x)) for name, curve in series.items() for x, y in curve]
-        settings = [Param(name, str(value)) for name, value in (params or {}).items()]
         with TemporaryDirectory() as scratch, self._mlflow.client() as client:
             pyfunc = save_pyfunc(model, Path(scratch))
             run = client.create_run(experiment_id(self._mlflow, NAME)).info
-            client.log_batch(run.run_id, points, settings)
+            log_values(client, run.run_id, params, metrics, curves)
             files = self._mlflow.artifacts(run.run_id)
             files.log_artifacts(str(pyfunc), _PYFUNC)
             for file in artifacts:
                 files.log_artifact(str(file))
             client.set_terminated(run.run_id)
-            _unless(_PRESENT, lambda: client.create_registered_model(NAME))
+            unless(PRESENT, lambda: client.create_registered_model(NAME))
             source = f"{self._mlflow.artifact_uri(run.run_id)}/{_PYFUNC}"
             return int(client.create_model_version(NAME, source, run.run_id, {"kind": model.kind}).version)
 
@@ -114,7 +106,7 @@ class Registry:
         version = self.champion() if version is None else version
         with TemporaryDirectory() as scratch:
             with self._mlflow.client() as client:
-                entry = _unless(_MISSING, lambda: client.get_model_version(NAME, str(version)))
+                entry = unless(MISSING, lambda: client.get_model_version(NAME, str(version)))
                 if entry is None or not entry.run_id:
                     raise RegistryError(
                         f"`ringfence train` made no version {version}. See `ringfence models`."
@@ -204,24 +196,4 @@ class Registry:
 
     def _entry(self) -> RegisteredModel | None:
         with self._mlflow.client() as client:
-            return _unless(_MISSING, lambda: client.get_registered_model(NAME))
-
-
-def experiment_id(mlflow: Connection, name: str) -> str:
-    """Of the experiment with this name, which is created if it is new."""
-    with mlflow.client() as client:
-        _unless(_PRESENT, lambda: client.create_experiment(name, mlflow.artifact_root))
-        experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        raise RegistryError(f"MLflow neither creates nor shows the experiment {name!r}.")
-    return str(experiment.experiment_id)
-
-
-def _unless(code: str, call: Callable[[], T]) -> T | None:
-    """The call's result, or None if MLflow answers with the error `code`."""
-    try:
-        return call()
-    except MlflowException as error:
-        if error.error_code != code:
-            raise
-        return None
+            return unless(MISSING, lambda: client.get_registered_model(NAME))
