@@ -1,4 +1,7 @@
-"""The pyfunc, for MLflow's own tools. Each version holds a copy of this file, and so needs no pickle."""
+"""The pyfunc, for MLflow's own tools. Each version holds a copy of this file, and so needs no pickle.
+
+Those copies import from whichever Ringfence is installed, so every name imported here must stay.
+"""
 
 import warnings
 from pathlib import Path
@@ -34,7 +37,7 @@ class Scorer(PythonModel):
     def predict(
         self, context: PythonModelContext, model_input: pd.DataFrame, params: dict[str, Any] | None = None
     ) -> pd.DataFrame:
-        """The columns of `ringfence score`, one row an id, in order. An unknown id scores NaN."""
+        """`node_id`, `score` (NaN if it is unknown) and, past two classes, `class`, for each id in order."""
         ids = model_input["node_id"].tolist()
         address = (params or {}).get("source") or Settings().store_url
         if "://" not in address:

@@ -5,9 +5,12 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 
+from model_registry import pyfunc
 from ringfence.errors import ConflictError
 from ringfence.graph.folder import Graph
 from ringfence.graph.partition import Partition
@@ -21,6 +24,7 @@ from ringfence.store.publish import publish
 from ringfence.store.store import Store
 from ringfence.tables.rows import RowReader
 from tests.ranks import on_ranks
+from training.config import TrainConfig
 
 CASES = ["graph", "classes", "transfers", "transactions"]
 MODELS = [*((case, "blend") for case in CASES), ("graph", "grand")]
@@ -68,6 +72,7 @@ def test_a_graph_folder_and_a_model_give_their_recorded_scores(released, case, k
     graph.verify()
     assert model.lineage.graph_id == graph.id
     assert model.reference is not None
+    assert TrainConfig.from_dict(model.lineage.settings).model == kind  # As `retrain` reads them.
     expected = recorded(released / case)["folder"][kind]
     assert_as_recorded(folder_scores(graph, model, expected), expected)
 
@@ -93,6 +98,18 @@ def test_a_store_knows_its_last_rows_and_its_tombstones_when_they_are_sent_again
     store.write(reader.edges(rows["edges"]) if "edges" in rows else reader.transactions(rows["transactions"]))
     store.write([LabelWrite(node, "1", 0, 0) for node in ERASED])
     assert_store_as_recorded(store, released / case)
+
+
+@pytest.mark.parametrize("case", ["graph"])
+def test_the_script_in_a_registered_version_still_finds_what_it_imports(released, store, case, tmp_path):
+    folder = pyfunc.save_pyfunc(Model.load(released / case / "blend"), tmp_path)
+    (script,) = folder.glob("*.py")
+    shutil.copy(Path(__file__).with_name("v1-pyfunc.txt"), script)
+    loaded = mlflow.pyfunc.load_model(str(folder))
+    for place, source in {"folder": str(released / case / "graph"), "store": ""}.items():
+        expected = recorded(released / case)[place]["blend"]
+        scores = loaded.predict(pd.DataFrame({"node_id": list(expected)}), {"source": source})["score"]
+        assert_as_recorded(np.column_stack([1 - scores, scores]), expected)
 
 
 def scores_from_parts(ranks, released):
