@@ -11,7 +11,6 @@ from pathlib import Path
 from statistics import median
 
 import httpx
-import mlflow
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -92,6 +91,8 @@ def store_calls(graph: Graph) -> Calls:
 
 
 def folder_calls(graph: Graph) -> Calls:
+    import mlflow  # After `model_registry`, which turns its telemetry off.
+
     registry, source, draw = Registry(), FolderSource(graph), drawing(graph)
     _, model = registry.load()
     yield "Graph", lambda: Graph(graph.path)

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+import model_registry  # noqa: F401  It turns MLflow's telemetry off, before any test imports MLflow.
 from tests.servers import RedisServer, cluster_url, redis_cluster
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")

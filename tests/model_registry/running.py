@@ -17,18 +17,7 @@ def mlflow_server(folder, port):
         with suppress(httpx.TransportError):
             return httpx.get(f"http://127.0.0.1:{port}/health").is_success
 
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
+    command = [sys.executable, *f"-m mlflow server --host 127.0.0.1 --port {port} --workers 1".split()]
     command += ["--backend-store-uri", f"sqlite:///{folder / 'server.db'}"]
     variables = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with subprocess.Popen(command, cwd=folder, env=variables, start_new_session=True) as server:
