@@ -24,7 +24,7 @@ from ringfence.tables.importing import import_transfers
 from training.config import TrainConfig
 from training.evaluation import ranking
 from training.fitting import fit
-from training.label_rates import draw_split
+from training.label_rates import draw_split, split_at_rate
 
 RATE = 0.4
 
@@ -68,10 +68,7 @@ def measure_peer(file: Path, table: Table, graph: Graph, seed: int) -> dict[str,
 
 
 def measure(graph: Graph, model: str, seed: int) -> dict[str, float]:
-    parts = np.zeros(len(graph), np.int8)
-    for part, rows in draw_split(graph.labels, RATE, seed).items():
-        parts[rows] = part
-    metrics = fit(graph, TrainConfig(model=model, seed=seed), split=parts).metrics
+    metrics = fit(graph, TrainConfig(model=model, seed=seed), split=split_at_rate(graph, RATE, seed)).metrics
     return {name: metrics[f"test_{name}"] for name in ("auroc", "auprc", "ece")}
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from model_registry.registry import Registry
-from ringfence.graph.folder import Graph
 from ringfence.graph.schema import NO_LABEL
 from ringfence.graph.source import FolderSource
 from ringfence.scoring.scorer import headline, score_nodes
@@ -24,12 +23,11 @@ STEPS = 100  # Of each network; few, so that the first score comes soon.
 
 def prepare(settings: Settings, say: Callable[[str], object]) -> list[str]:
     """Fill the home of `settings`, and return two unlabelled nodes: a suspect and an ordinary one."""
-    data, folder = settings.home / "data", settings.home / "graph"
+    data, registry = settings.home / "data", Registry(settings)
     say(f"synth    {NODES:,} nodes and {EDGES:,} edges, with fraud rings")
     synthesize(data, nodes=NODES, edges=EDGES)
     say("import   the two tables as a graph")
-    import_graph(data / "nodes.parquet", data / "edges.parquet", out=folder)
-    graph, registry = Graph(folder), Registry(settings)
+    graph = import_graph(data / "nodes.parquet", data / "edges.parquet", settings.home / "graph").graph
     say("train    networks and forests, and a blend of the best")
     run = train(graph, TrainConfig(consisgad=ConsisGADConfig(steps=STEPS)), registry=registry)
     say("publish  the graph to an embedded store")

@@ -54,10 +54,8 @@ class Comparison:
         return files
 
     def _plot(self) -> Figure:
-        picture, rates = (
-            Figure((4 * len(self.figures), 3.6), layout="constrained"),
-            self.runs[LABELS].unique(),
-        )
+        rates = self.runs[LABELS].unique()
+        picture = Figure((4 * len(self.figures), 3.6), layout="constrained")
         panels = picture.subplots(1, len(self.figures), sharey=len(rates) == 1)
         for axes, figure in zip(panels, self.figures, strict=True):
             if len(rates) == 1:
