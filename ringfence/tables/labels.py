@@ -78,6 +78,11 @@ def file_labels(
 ) -> list[LabelColumns]:
     """The columns of the labels file, if there is one."""
     if table is None:
+        if options.label_time:
+            # Passed over, that column would become a feature, and one that gives the label away.
+            raise InputError(
+                "--label-time names a column of a --labels file. Move the labels and their times to one."
+            )
         return []
     name = options.label
     if name is not None and id_like is not None and table.match(name) is None:

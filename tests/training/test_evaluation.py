@@ -15,7 +15,7 @@ def both(scores):
     return np.column_stack([1 - scores, scores])
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 12)), max_size=30))
 def test_areas_and_the_best_f1_agree_with_scikit_learn_even_with_ties(pairs):
     labels, scores = np.array([(0, 5), (1, 6), *pairs]).T

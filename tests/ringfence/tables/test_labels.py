@@ -58,10 +58,13 @@ def test_flags_settle_the_columns_of_a_labels_file(desk):
     labels = "who,by,bad\nb,a,1\n"
     with pytest.raises(InputError, match="name it with --label-id"):
         desk.graph("id\na\nb\n", labels=labels, label="bad")
-    assert desk.graph("id\na\nb\n", labels=labels, label="bad", label_id="who").graph.labels.tolist() == [
-        -1,
-        1,
-    ]
+    graph = desk.graph("id\na\nb\n", labels=labels, label="bad", label_id="who").graph
+    assert graph.labels.tolist() == [-1, 1]
+
+
+def test_a_label_time_with_no_labels_file_is_refused_and_not_taken_for_a_feature(desk):
+    with pytest.raises(InputError, match="--label-time names a column of a --labels file"):
+        desk.transactions("id,time,card,label,reported\na,1,c,1,9\n", label_time="reported")
 
 
 def test_the_latest_of_two_labels_wins_and_a_tie_is_refused(desk):
