@@ -6,6 +6,8 @@ DATA may hold amazon_upu, yelpchi and tolokers, the nine graphs of the paper's T
 four sets as DGL files named amazon, yelp, tfinance and tsocial. Whatever it lacks is left out.
 """
 
+import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
@@ -17,6 +19,7 @@ import torch
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
 from benchmarks import homophily
+from benchmarks.full_batch import fit_full_batch
 from benchmarks.studies import Bench, Trial, parser
 from ringfence.graph.folder import Graph
 from ringfence.graph.source import FolderSource
@@ -71,29 +74,26 @@ TABLE_8 = {
     "wisconsin": 86.47,
     "texas": 83.24,
     "cornell": 83.51,
+    "cornell_fsgnn": 83.51,  # The files that the paper used, whose nodes are those of Texas.
     "squirrel": 33.08,
     "actor": 37.38,
 }
+# The protocol is the paper's: its backbone with two layers and nothing else changed, on row-normalised
+# features, in full batches for up to 1,500 steps with a patience of 100, and its grid of rates and decays.
+# The step and the point of the grid are both chosen by validation accuracy.
 TWO_LAYERS = replace(
     ConsisGADConfig(**PRESETS["published"] | ALONE),
     scaling="shares",
     fanouts=("all", "all"),
-    labelled_batch=512,
-    steps=200,
-    checks=40,
-    patience=12,
+    steps=1500,
+    patience=100,
 )
-STEADIER = {"averaging": 0.9, "dropout": 0.5, "hidden_dropout": 0.5}
 GRID = {
-    f"{rate}, {decay}{name}": replace(TWO_LAYERS, learning_rate=rate, weight_decay=decay, **changes)
-    for name, changes, rates, decays in [
-        ("", {}, (0.01, 0.001), (0.01, 0.001, 0.0001)),
-        (", steadier", STEADIER, (0.01, 0.001), (0.01,)),
-        (", steadier, log degree", STEADIER | {"backbone": "homophily"}, (0.01,), (0.01, 0.001)),
-    ]
-    for rate, decay in product(rates, decays)
+    f"{rate}, {decay}": replace(TWO_LAYERS, learning_rate=rate, weight_decay=decay)
+    for rate, decay in product((0.1, 0.01, 0.001), (0.01, 0.001, 0.0001))
 }
-TUNING_SPLITS = 2
+SPLITS = 10
+TUNING_NODES = 2000  # The grid is tried on as many splits as it takes to have this many validation nodes.
 
 
 @dataclass(frozen=True)
@@ -106,14 +106,15 @@ class Watched:
 def measure(trial: Trial, graph: Graph, device: torch.device) -> dict[str, Any]:
     labels, (train, val, test) = graph.labels, trial.rows(graph)
     source = FolderSource(graph, np.isin(np.arange(len(graph)), train), device=device)
+    torch.manual_seed(trial.seed)
+    if trial.graph in TABLE_8:
+        best = fit_full_batch(source, train, val, trial.config)
+        right = predict(best.model, source, test).argmax(1) == labels[test]
+        return {"val_accuracy": best.merit, "accuracy": right.mean(), "step": best.step}
     if isinstance(trial.config, Watched):
-        torch.manual_seed(trial.seed)
         return watch(Run(source, train, labels[train], trial.config.config), test)
     model = fit_consisgad(source, train, val, trial.config, seed=trial.seed).model.to(device)
     held, scores = predict(model, source, val), predict(model, source, test)
-    if scores.shape[1] > 2:
-        right = held.argmax(1) == labels[val], scores.argmax(1) == labels[test]
-        return {"val_accuracy": right[0].mean(), "accuracy": right[1].mean()}
     cuts = np.quantile(held[:, 1], np.linspace(0.5, 0.995, 34))
     threshold = max(cuts, key=lambda cut: macro_f1(labels[val], held[:, 1] >= cut))
     return {
@@ -150,6 +151,10 @@ def watch(run: Run, test: np.ndarray) -> dict[str, Any]:
         quality = macro_f1(labels[sure], guesses[sure]) if sure.any() else np.nan
         curve.append((step, quality, macro_f1(labels, guesses), sure.mean()))
     return {"curve": curve, "edges": homophily.edge_map(model, run.source, test)}
+
+
+def split_trials(graph: str, point: str, splits: int) -> list[Trial]:
+    return [Trial(graph, f"s{n}", n, GRID[point], tags={"rate, decay": point}) for n in range(splits)]
 
 
 class Studies:
@@ -242,22 +247,25 @@ class Studies:
                     name, graphs, lambda axes, graph, paint=paint: paint(axes, bench.graph(graph), graph)
                 )
 
+    def tune(self) -> dict[str, str]:
+        """The best point of the grid, for each of Table 8's graphs whose runs are all done."""
+        trials = []
+        for graph in self.bench.having(TABLE_8):
+            val = split_trials(graph, next(iter(GRID)), 1)[0].rows(self.bench.graph(graph))[1]
+            splits = min(math.ceil(TUNING_NODES / len(val)), SPLITS)
+            trials += [trial for point in GRID for trial in split_trials(graph, point, splits)]
+        tried, wanted = self.bench.run(trials), Counter(trial.graph for trial in trials)
+        return {
+            graph: runs.groupby("rate, decay", sort=False)["val_accuracy"].mean().idxmax()
+            for graph, runs in (tried.groupby("graph", sort=False) if len(tried) else ())
+            if len(runs) == wanted[graph]
+        }
+
     def table_8(self) -> None:
-        """The grid is tried on the first splits, and the best by validation accuracy runs on all ten."""
-
-        def trials(graph: str, point: str, splits: int) -> list[Trial]:
-            tags = {"rate, decay": point}
-            return [Trial(graph, f"s{split}", split, GRID[point], tags=tags) for split in range(splits)]
-
-        points, chosen = product(self.bench.having(TABLE_8), GRID), ["graph", "rate, decay"]
-        tuning = [each for point in points for each in trials(*point, TUNING_SPLITS)]
-        tried = self.bench.run(tuning)
-        if not tuning or len(tried) < len(tuning):
-            return
-        best = tried.groupby(chosen, sort=False)["val_accuracy"].mean().groupby("graph", sort=False).idxmax()
-        runs = self.bench.run(each for point in best for each in trials(*point, 10))
-        table = summarise(runs, chosen, ["val_accuracy", "accuracy"])
-        self.bench.write("table-8", markdown(table.assign(published=table["graph"].map(TABLE_8))))
+        runs = self.bench.run(trial for best in self.tune().items() for trial in split_trials(*best, SPLITS))
+        if len(runs):
+            table = summarise(runs, ["graph", "rate, decay"], ["val_accuracy", "accuracy"])
+            self.bench.write("table-8", markdown(table.assign(published=table["graph"].map(TABLE_8))))
 
     def by_graph(self, name: str, runs: pd.DataFrame, paint: Callable[[Any, pd.DataFrame], None]) -> None:
         def panel(axes: Any, graph: str) -> None:

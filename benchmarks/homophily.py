@@ -10,6 +10,7 @@ from sklearn.manifold import TSNE
 from ringfence.graph.folder import Graph
 from ringfence.graph.source import FolderSource
 from ringfence.models.consisgad import ConsisGAD
+from ringfence.models.published import PublishedLayer
 
 KINDS = ("normal to normal", "normal to fraud", "fraud to normal", "fraud to fraud")
 NODES_A_CLASS, EDGES_A_KIND = 300, 150
@@ -49,13 +50,15 @@ def edge_map(model: ConsisGAD, source: FolderSource, rows: np.ndarray) -> list[l
     subgraph = source.subgraph(torch.tensor(nodes), source.graph.needs((4,)))
     hop, layer = subgraph.hops[0], model.layers[0]
     near, far = (model.encode(level) for level in subgraph.levels)
-    edges = (layer.target(near)[:, None] + layer.neighbour(far)[hop.index[:, 0]]).relu()[..., : near.shape[1]]
+    pairs = layer.target(near)[:, None] + layer.neighbour(far)[hop.index[:, 0]]
+    pairs = pairs.flatten(0, 1).chunk(len(source.graph.schema.relations), 1)[0]
+    edges = layer.messages[0](pairs) if isinstance(layer, PublishedLayer) else pairs.relu()
     others = labels[subgraph.levels[1].nodes[hop.index[:, 0]].cpu()]
     kinds = np.where(hop.mask[:, 0].cpu() & (others >= 0), 2 * labels[nodes, None] + others, -1).ravel()
     chosen = np.concatenate(
         [rng.permutation(np.flatnonzero(kinds == kind))[:EDGES_A_KIND] for kind in range(4)]
     )
-    points = TSNE(random_state=0).fit_transform(edges.flatten(0, 1).cpu().numpy()[chosen])
+    points = TSNE(random_state=0).fit_transform(edges.cpu().numpy()[chosen])
     return np.column_stack([points, kinds[chosen]]).round(2).tolist()
 
 

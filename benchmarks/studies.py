@@ -64,7 +64,7 @@ class Bench:
         self._only, self._measure = arguments.graphs, measure
         self._device = choose_device(arguments.device)
         self._deadline = time.time() + 60 * arguments.minutes
-        self._pool = ProcessPoolExecutor(arguments.jobs, get_context("spawn"), torch.set_num_threads, (1,))
+        self._pool = ProcessPoolExecutor(arguments.jobs, get_context("spawn"), _prepare_worker)
         (self.out / "runs").mkdir(parents=True, exist_ok=True)
 
     def having(self, names: Iterable[str]) -> list[str]:
@@ -141,6 +141,12 @@ def _open(source: Path, folder: Path) -> Graph:
 
     nodes, edges, splits = (source / f"{name}.parquet" for name in ("nodes", "edges", "splits"))
     return import_graph(nodes, edges, folder, splits=splits if splits.exists() else None).graph
+
+
+def _prepare_worker() -> None:
+    torch.set_num_threads(1)
+    # Adam's decay takes the weights of unused inputs down to where a CPU's arithmetic is many times slower.
+    torch.set_flush_denormal(True)
 
 
 def _run(

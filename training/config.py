@@ -11,7 +11,7 @@ from ringfence.errors import InputError
 from ringfence.models.encoding import Scaling
 from training.consisgad import ConsisGADConfig
 from training.grand import GrandConfig
-from training.presets import PRESETS
+from training.presets import PRESETS, over_preset
 from training.trees import ForestConfig
 
 
@@ -77,5 +77,5 @@ def _over_preset(settings: dict[str, Any], preset: object) -> dict[str, Any]:
     return (
         {"model": "consisgad"}
         | settings
-        | {"consisgad": PRESETS[preset] | own if isinstance(own, dict) else own}
+        | {"consisgad": over_preset(preset, own) if isinstance(own, dict) else own}
     )

@@ -6,7 +6,7 @@ _PUBLISHED: dict[str, Any] = {
     "scaling": "none",
     "fanouts": ("all",),
     "labels": False,
-    "backbone": "homophily-sum",
+    "backbone": "published",
     "width": 64,
     "hidden": 128,
     "hidden_dropout": 0.4,
@@ -47,3 +47,10 @@ PRESETS = {
     "published-tfinance": _table_4(128, 5, 0.82, 0.95, 5.0, "euclidean", 0.2),
     "published-tsocial": _table_4(128, 5, 0.88, 0.95, 0.5, "euclidean", 0.1),
 }
+
+
+def over_preset(name: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """The authors' layer takes whole neighbourhoods alone, so settings that sample get the factorised sum."""
+    fanouts = settings.get("fanouts")
+    sampled = isinstance(fanouts, list | tuple) and "all" not in fanouts
+    return PRESETS[name] | ({"backbone": "homophily-sum"} if sampled else {}) | settings

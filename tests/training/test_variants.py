@@ -104,6 +104,12 @@ def test_a_preset_is_the_published_schedule_on_whole_neighbourhoods(preset):
     assert TrainConfig.from_dict(config.model_dump(mode="json")) == config
 
 
+def test_a_preset_takes_the_factorised_sum_if_its_file_samples_neighbours(tmp_path):
+    (tmp_path / "sampled.toml").write_text('preset = "published"\n[consisgad]\nfanouts = [8]')
+    assert TrainConfig.load(preset="published").consisgad.backbone == "published"
+    assert TrainConfig.load(tmp_path / "sampled.toml").consisgad.backbone == "homophily-sum"
+
+
 def test_the_published_model_scores_offline_and_is_refused_by_a_store(graph, tmp_path):
     (tmp_path / "short.toml").write_text('preset = "published"\n[consisgad]\nsteps = 2')
     fit(graph, TrainConfig.load(tmp_path / "short.toml"), split="s").model.save(tmp_path / "model")
