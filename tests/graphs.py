@@ -1,11 +1,13 @@
 """Small random graphs of each kind."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
 from ringfence.graph.contents import Contents, Edges, Links, Transfers
 from ringfence.graph.keys import NO_LINK, link_key
-from ringfence.graph.schema import DAY, NO_LABEL, Column, Schema
+from ringfence.graph.schema import ALWAYS, DAY, NO_LABEL, Column, Schema
 
 START = 20_000 * DAY
 
@@ -44,6 +46,12 @@ def transfers_graph(accounts=100, transfers=600, seed=0):
         rng.lognormal(3, size=(transfers, 1)).astype(np.float32),
     )
     return Contents(schema=schema, structure=structure, **_nodes(rng, accounts, 1))
+
+
+def dated_accounts():
+    contents = transfers_graph()
+    days = np.random.default_rng(0).integers(60, size=len(contents.labels))
+    return replace(contents, label_times=np.where(contents.labels >= 0, START + days * DAY, ALWAYS))
 
 
 def transactions_graph(transactions=600, cards=20, days=60, delay=7 * DAY, seed=0):

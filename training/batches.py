@@ -9,10 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Generator, Tensor
 
-from ringfence.graph.ranks import ALONE
 from ringfence.graph.schema import Needs
+from ringfence.graph.shares import Portion
 from ringfence.graph.source import FolderSource
 from ringfence.graph.subgraph import Subgraph
+from training.replicas import Replicas
 
 Rows = NDArray[np.integer]
 Labels = NDArray[np.integer]
@@ -59,8 +60,10 @@ class UnlabelledRows:
 
 
 class Batch(NamedTuple):
-    subgraph: Subgraph  # Of the labelled nodes, then the unlabelled ones.
-    labels: Tensor
+    subgraph: (
+        Subgraph  # Of the labelled nodes, then the unlabelled ones; on several ranks, of a share of them.
+    )
+    labels: Tensor  # Of the whole batch.
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         return Batch(self.subgraph.map(change), change(self.labels))
@@ -74,8 +77,7 @@ class Batch(NamedTuple):
 class Batches:
     """Lines 2 and 3 of Algorithm 1, and one subgraph for both, at the source's `home`.
 
-    Every rank draws the same rows and samples its share of them. So the ranks together take the step that one
-    process would, however the labels are spread among them.
+    Every rank draws the rows that one process would, and samples its share of them.
     """
 
     def __init__(
@@ -85,27 +87,28 @@ class Batches:
         labelled: LabelledRows,
         unlabelled: UnlabelledRows,
         sizes: tuple[int, int],
+        replicas: Replicas | None,
     ) -> None:
         self.source, self.needs, self._labelled, self._unlabelled = source, needs, labelled, unlabelled
-        self._sizes = sizes
-        # Drawn ahead on another thread, which must leave the global random state to dropout.
-        self.ahead = source.ranks is not ALONE or source.home != source.device
-        self._rows = _seeded() if self.ahead else None
-        # A CUDA graph follows the device's own generator.
-        self._windows = _default_generator(source.home) if source.home.type == "cuda" else _seeded()
+        self._sizes, self._replicas = sizes, replicas
+        self.ahead = replicas is not None or source.home != source.device  # Drawn on another thread.
+        # That thread must leave the global random state to noise. A CUDA graph follows only the device's own.
+        self._generator = _default_generator(source.home) if source.home.type == "cuda" else _seeded()
 
     @property
     def generators(self) -> list[Generator]:
-        """All the random state of a step."""
-        every = (self._rows, self._windows, _default_generator(self.source.device))
-        return [generator for generator in every if generator is not None]
+        """All the random state of a step, which is the same on every rank."""
+        return [self._generator, _default_generator(self.source.device)]
 
     def draw(self) -> Batch:
-        source = self.source
-        rows, labels = self._labelled.draw(self._sizes[0], self._rows)
-        others, mine = self._unlabelled.draw(self._sizes[1], self._rows), source.share(rows)
-        rows = torch.cat([rows[mine], others[source.share(others)]])
-        return Batch(source.sample(rows, self.needs, self._windows), labels[mine])
+        source, generator = self.source, self._generator
+        rows, labels = self._labelled.draw(self._sizes[0], generator)
+        rows = torch.cat([rows, self._unlabelled.draw(self._sizes[1], generator)])
+        if self._replicas is None:
+            return Batch(source.sample(rows, self.needs, generator), labels)
+        mine = source.share(rows)
+        subgraph = source.sample(rows[mine], self.needs, generator)
+        return Batch(Portion.of(subgraph, mine, source.ranks, self._replicas.total), labels)
 
 
 def _default_generator(device: torch.device) -> Generator:

@@ -17,7 +17,7 @@ from xxhash import xxh3_64
 from ringfence.errors import InputError
 from ringfence.graph.ranks import Ranks
 
-FORMAT = 1
+FORMAT = 2
 
 
 def fingerprint(*parts: object) -> int:
@@ -30,21 +30,20 @@ def fingerprint(*parts: object) -> int:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The saved state of one network's training. Both methods are collective.
+    """The saved state of one network's training. Every rank must call `restore`.
 
-    Of `parts`, modules, optimisers and tensors must be alike on every rank, and generators may differ.
-    Anything else is passed over.
+    Of `parts`, modules, optimisers, generators and tensors are kept, and must be alike on every rank.
     """
 
     file: Path
     ranks: Ranks
 
     def save(self, parts: dict[str, object], notes: dict[str, Any]) -> None:
+        if self.ranks.rank:
+            return
         tensors = {"notes": torch.tensor(list(json.dumps(notes).encode()), dtype=torch.uint8)}
         for name, part in parts.items():
             tensors |= {f"{name}/{key}": tensor.cpu().clone() for key, tensor in self._state(part).items()}
-        if self.ranks.rank:
-            return
         self.file.parent.mkdir(parents=True, exist_ok=True)
         draft = self.file.with_suffix(".draft")
         with draft.open("wb") as file:
@@ -76,7 +75,7 @@ class Checkpoint:
             state = part.state_dict()["state"]
             return {f"{number}.{key}": value for number in state for key, value in state[number].items()}
         if isinstance(part, Generator):
-            return {"by rank": torch.from_numpy(self.ranks.gather(part.get_state().numpy()))}
+            return {"state": part.get_state()}
         return {"value": part} if isinstance(part, Tensor) else {}
 
     def _set(self, part: object, saved: dict[str, Tensor]) -> None:
@@ -89,7 +88,7 @@ class Checkpoint:
                 state.setdefault(int(number), {})[name] = tensor
             part.load_state_dict(part.state_dict() | {"state": state})
         elif isinstance(part, Generator):
-            part.set_state(saved["by rank"][self.ranks.rank].clone())
+            part.set_state(saved["state"])
         elif isinstance(part, Tensor):
             part.copy_(saved["value"])
 

@@ -17,7 +17,7 @@ from training.consisgad_config import ConsisGADConfig
 from training.consistency import Losses
 from training.device import threads
 from training.feeding import feed
-from training.replicas import Replicate, alone, mean_over, pool_statistics, replicas
+from training.replicas import Replicas, replicas_on
 from training.stopping import Best, Validation
 from training.variants import trainer_for
 
@@ -48,7 +48,7 @@ class Run:
         labels: Labels,
         config: ConsisGADConfig,
         unlabelled_rows: Rows | None = None,
-        replicate: Replicate = alone,
+        replicas: Replicas | None = None,
     ) -> None:
         graph, device = source.graph, source.home
         schema, classes = graph.schema, len(graph.schema.classes)
@@ -80,18 +80,16 @@ class Run:
             ConsisGAD.untrained(self.needs, config.architecture(classes), sample),
             config,
             self.labelled.bias.to(source.device),
-            replicate,
+            replicas,
             exact=(self.labelled.rows, self.labelled.labels),
         )
         sizes = (self.batch, config.unlabelled_batch)
-        self.batches = Batches(source, self.needs, self.labelled, self.unlabelled, sizes)
+        self.batches = Batches(source, self.needs, self.labelled, self.unlabelled, sizes, replicas)
         self.feed = feed(self.batches, self.trainer.step)
 
     def step(self, count: int = 1) -> Losses:
         """Take `count` steps, and give their mean losses. Only the end of this waits for the device."""
-        ranks, losses = self.source.ranks, torch.stack(list(self.feed(count)))
-        pool_statistics(ranks, self.trainer.detector, self.trainer.average)
-        return Losses(*mean_over(ranks, losses.mean(0)))
+        return Losses(*torch.stack(list(self.feed(count))).mean(0).cpu())
 
     @property
     def state(self) -> dict[str, object]:
@@ -116,7 +114,7 @@ def fit_consisgad(
     hold two classes, every step is run and the last is kept. Consistency training and the scalers read
     `unlabelled_rows`: by default every node, or in a timed graph the training rows.
     `labels` has a class for every row of the graph, and is by default the graph's own.
-    On a partition, every rank makes this call and gets the same model.
+    On a partition, every rank makes this call and gets the same model: one process's, but for rounding.
     """
     labels = source.graph.labels if labels is None else labels
     val_rows = np.asarray(() if val_rows is None else val_rows, np.int64)
@@ -124,9 +122,9 @@ def fit_consisgad(
     gpus = [source.device] if source.device.type == "cuda" else []
     # A sampled step is too small to share, and its threads would stall each other on a busy machine.
     count = torch.get_num_threads() if WHOLE in config.hops else 1
-    with threads(count), torch.random.fork_rng(gpus), replicas(source.ranks, source.device) as replicate:
+    with threads(count), torch.random.fork_rng(gpus), replicas_on(source.ranks, source.device) as replicas:
         torch.manual_seed(seed)
-        run = Run(source, train_rows, train_labels, config, unlabelled_rows, replicate)
+        run = Run(source, train_rows, train_labels, config, unlabelled_rows, replicas)
         telling = len(np.unique(val_labels)) > 1
         validation = Validation(source, run.needs, val_rows, val_labels) if telling else None
         return _train(run, validation, checkpoint)

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from ringfence.graph.shares import share_of
 from ringfence.graph.subgraph import Subgraph
 from ringfence.models.augmenter import MaskAugmenter
 from ringfence.models.consisgad import ConsisGAD
 from training.consisgad_config import ConsisGADConfig, Distance
+from training.replicas import Replicas
 
 DISTANCES: dict[Distance, Callable[[Tensor, Tensor], Tensor]] = {
     "euclidean": torch.pairwise_distance,
@@ -50,7 +52,8 @@ class Trainer:
     """Trains a detector and its augmenter in turns.
 
     `average` follows the detector's weights. It gives the pseudo-labels, and is the model that is kept.
-    A step has fixed shapes and reads no tensor on the host.
+    A step has fixed shapes and reads no tensor on the host. On several ranks each embeds its share of the
+    batch and is given the rest, so all that follows is what one process does.
     """
 
     def __init__(
@@ -58,13 +61,10 @@ class Trainer:
         detector: ConsisGAD,
         config: ConsisGADConfig,
         sampling_bias: Tensor,
-        replicate: Callable[[nn.Module], nn.Module] = lambda module: module,
+        replicas: Replicas | None = None,
         exact: tuple[Tensor, Tensor] | None = None,
     ) -> None:
-        """`replicate` wraps the two trained modules, as `DistributedDataParallel` does.
-
-        `exact` is the training rows and their labels, for `config.exact_labels`.
-        """
+        """`exact` is the training rows and their labels, for `config.exact_labels`."""
         device = sampling_bias.device
         self.config, self.sampling_bias = config, sampling_bias
         self.exact = [tensor.to(device) for tensor in exact] if exact and config.exact_labels else None
@@ -73,7 +73,8 @@ class Trainer:
         self.average = copy.deepcopy(detector).eval().requires_grad_(False)
         width, spared = detector.embedding_width, 0 if config.mask_own else config.width
         self.augmenter = MaskAugmenter(width, config.drop_ratio, config.temperature, spared).to(device)
-        self.embed, self.mask = replicate(self.detector), replicate(self.augmenter)
+        trained = (self.detector, self.augmenter)
+        self.embed, self.mask = map(replicas.wrap, trained) if replicas else trained
         gpu = device.type == "cuda"
         self.detector_optimizer = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}[config.optimizer](
             detector.parameters(),
@@ -102,7 +103,9 @@ class Trainer:
         embeddings = self.average(subgraph)[labelled:]
         confidence, labels = self.average.classify(embeddings).softmax(1).max(1)
         pseudo = PseudoLabelled(embeddings, labels, confidence >= self.thresholds[labels])
-        return pseudo.corrected(subgraph.levels[0].nodes[labelled:], *self.exact) if self.exact else pseudo
+        if not self.exact:
+            return pseudo
+        return pseudo.corrected(share_of(subgraph).whole(subgraph.levels[0].nodes)[labelled:], *self.exact)
 
     def update_augmenter(self, pseudo: PseudoLabelled) -> tuple[Tensor, Tensor]:
         """Lines 11 to 15: masks that move an embedding far and keep its label. Gives them and the loss."""
@@ -129,7 +132,8 @@ class Trainer:
 
     def embed_both(self, subgraph: Subgraph, labelled: int) -> tuple[Tensor, Tensor]:
         """The embeddings of the labelled nodes and of the unlabelled ones, in one pass."""
-        first, rest = self.embed(subgraph).split([labelled, len(subgraph) - labelled])
+        embeddings = self.embed(subgraph)
+        first, rest = embeddings.split([labelled, len(embeddings) - labelled])
         return first, rest
 
     def update_average(self) -> None:

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import gettempdir
@@ -25,7 +25,7 @@ from ringfence.scoring.traffic import describe_traffic
 from ringfence.scratch import scratch_in
 from training.checkpoints import Checkpoints, fingerprint
 from training.config import TrainConfig
-from training.device import choose_device
+from training.device import choose_device, threads
 from training.fitting import Fit, fit
 from training.replicas import TIMEOUT
 from training.splits import Split
@@ -69,8 +69,8 @@ def fit_on_ranks(
 ) -> Fit:
     """`fit`, and the model's drift reference, on `ranks` processes, of which this one is rank 0.
 
-    A whole graph is first hashed into parts, in a temporary folder. Under torchrun, every rank calls this
-    with what `open_graph` gave it, and `ranks` stays 1.
+    A whole graph is first hashed into parts, in a hidden folder beside it. Under torchrun, every rank calls
+    this with what `open_graph` gave it, and `ranks` stays 1.
     """
     job = _Job(config or TrainConfig(), split, device, checkpoints)
     if not 1 <= ranks <= MAX_LOCAL_RANKS:
@@ -85,7 +85,7 @@ def fit_on_ranks(
             raise InputError("torchrun starts the ranks itself. Leave out --ranks.")
         return job.join(graph, "env://", chosen)
 
-    with scratch_in(Path(gettempdir())) as scratch, _one_machine(ranks):
+    with _scratch(graph) as scratch, _one_machine(ranks):
         parts = (
             graph.path if isinstance(graph, Partition) else partition(graph, ranks, scratch / "parts").path
         )
@@ -161,6 +161,14 @@ class _Job:
         return cls(TrainConfig.from_dict(saved["config"]), split, saved["device"], checkpoints)
 
 
+def _scratch(graph: Graph) -> AbstractContextManager[Path]:
+    """Parts are as large as their graph, and the system's temporary folder is often small, or in memory."""
+    beside = graph.path.resolve().parent
+    if isinstance(graph, Partition) or "TMPDIR" in os.environ or not os.access(beside, os.W_OK):
+        return scratch_in(Path(gettempdir()))
+    return scratch_in(beside)
+
+
 def _rendezvous(scratch: Path) -> str:
     """A file, since torch's TCP store would listen on every interface."""
     return f"file://{scratch / 'rendezvous'}"
@@ -169,15 +177,14 @@ def _rendezvous(scratch: Path) -> str:
 @contextmanager
 def _one_machine(ranks: int) -> Iterator[None]:
     """Ranks talk over loopback alone, and divide the cores. Those started in the meantime inherit this."""
-    threads, loopback = torch.get_num_threads(), socket.if_indextoname(1)
-    settings = dict.fromkeys(_INTERFACES, loopback) | {"OMP_NUM_THREADS": str(max(threads // ranks, 1))}
+    cores, loopback = max(torch.get_num_threads() // ranks, 1), socket.if_indextoname(1)
+    settings = dict.fromkeys(_INTERFACES, loopback) | {"OMP_NUM_THREADS": str(cores)}
     before = {name: os.environ[name] for name in settings if name in os.environ}
     os.environ.update(settings)
-    torch.set_num_threads(int(settings["OMP_NUM_THREADS"]))
     try:
-        yield
+        with threads(cores):
+            yield
     finally:
-        torch.set_num_threads(threads)
         for name in settings:
             del os.environ[name]
         os.environ.update(before)

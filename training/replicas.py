@@ -1,22 +1,66 @@
 """Keeps every rank's copy of a network the same."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.distributed import GradBucket, ProcessGroup
+from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
 from ringfence.graph.ranks import ALONE, Ranks
 
-Replicate = Callable[[nn.Module], nn.Module]
-
 TIMEOUT = timedelta(minutes=10)  # For a rank that is silent. One that has died is noticed at once.
 
 
-def alone(module: nn.Module) -> nn.Module:
-    return module
+@dataclass(frozen=True)
+class Replicas:
+    """A step's exchanges get a process group of their own, since the next batch is fetched meanwhile."""
+
+    group: ProcessGroup
+
+    def wrap(self, module: nn.Module) -> nn.Module:
+        """After a call of the wrapper, the next backward pass averages the gradients over the ranks."""
+        wrapper = DistributedDataParallel(_WithoutBuffers(module), process_group=self.group)
+        if distributed.get_backend(self.group) == "gloo":
+            wrapper.register_comm_hook(self.group, _mean_in_rank_order)
+        return wrapper
+
+    def total(self, tensor: Tensor) -> Tensor:
+        """The sum over the ranks."""
+        summed: Tensor = _Total.apply(tensor, self.group)  # type: ignore[no-untyped-call]
+        return summed
+
+
+@contextmanager
+def replicas_on(ranks: Ranks, device: torch.device) -> Iterator[Replicas | None]:
+    if ranks is ALONE:
+        yield None
+        return
+    group = distributed.new_group(backend="nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
+    try:
+        yield Replicas(group)
+    finally:
+        distributed.destroy_process_group(group)
+
+
+def _mean_in_rank_order(group: ProcessGroup, bucket: GradBucket) -> Future[Tensor]:
+    """So that a resumed job rounds as an unbroken one does.
+
+    The order in which gloo adds depends on a number's place in the bucket, which DDP changes after one step.
+    """
+    parts = [torch.empty_like(bucket.buffer()) for _ in range(group.size())]
+    gathered: Future[object] = distributed.all_gather(parts, bucket.buffer(), group, True).get_future()
+
+    def mean(done: Future[object]) -> Tensor:
+        done.wait()  # Raises if a rank was lost.
+        return sum(parts[1:], parts[0]) / len(parts)
+
+    return gathered.then(mean)
 
 
 class _WithoutBuffers(nn.Module):
@@ -27,30 +71,15 @@ class _WithoutBuffers(nn.Module):
         self.weights, self.forward = nn.ParameterList(module.parameters()), module.__call__
 
 
-@contextmanager
-def replicas(ranks: Ranks, device: torch.device) -> Iterator[Replicate]:
-    """Yields a wrapper after which the next backward pass averages the module's gradients over the ranks.
+class _Total(torch.autograd.Function):
+    """Every rank's loss depends on the sum, so its gradient is a sum too."""
 
-    Gradients get a process group of their own, since the next batch is being fetched in the meantime.
-    """
-    if ranks is ALONE:
-        yield alone
-        return
-    group = distributed.new_group(backend="nccl" if device.type == "cuda" else "gloo", timeout=TIMEOUT)
-    try:
-        yield lambda module: DistributedDataParallel(_WithoutBuffers(module), process_group=group)
-    finally:
-        distributed.destroy_process_group(group)
+    @staticmethod
+    def forward(context: Any, tensor: Tensor, group: ProcessGroup) -> Tensor:
+        context.group, summed = group, tensor.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(summed, group=group)
+        return summed
 
-
-def mean_over(ranks: Ranks, tensor: Tensor) -> Tensor:
-    """On the CPU, and the same to the last bit on every rank."""
-    return torch.from_numpy(ranks.gather(tensor.cpu().numpy()).mean(axis=0))
-
-
-def pool_statistics(ranks: Ranks, *modules: nn.Module) -> None:
-    """Average the running statistics of batch norms, which each rank took from its own nodes."""
-    for module in modules:
-        for name, buffer in module.named_buffers():
-            if ranks.count > 1 and ".running_" in name:
-                buffer.copy_(mean_over(ranks, buffer))
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _Total.forward(context, gradient, context.group), None

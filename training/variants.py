@@ -1,7 +1,6 @@
 """ConsisGAD with random noise in place of its learned mask (Appendix E.4), and its backbone alone."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -9,21 +8,28 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout
 
 from ringfence.graph.subgraph import Subgraph
+from ringfence.models.noise import keyed, row_keys
 from training.consisgad_config import ConsisGADConfig
 from training.consistency import Losses, PseudoLabelled, Trainer, descend
 
 
 def drop_edges(subgraph: Subgraph, rate: float) -> Subgraph:
-    hops = (replace(hop, mask=hop.mask & ~_chosen(hop.mask, rate)) for hop in subgraph.hops)
+    hops = []
+    for hop, keys in zip(subgraph.hops, row_keys(subgraph), strict=False):
+        if hop.lists is None:
+            chances = keyed(Tensor.uniform_, keys, hop.mask[0].numel()).view(hop.mask.shape)
+        else:  # Whole neighbourhoods are never divided among ranks.
+            chances = torch.rand(hop.mask.shape, device=keys.device)
+        hops.append(replace(hop, mask=hop.mask & (chances >= rate)))
     return replace(subgraph, hops=tuple(hops))
 
 
 def drop_inputs(subgraph: Subgraph, rate: float) -> Subgraph:
-    return _without_values(subgraph, lambda values: _chosen(values, rate))
+    return _without_values(subgraph, rate, max(subgraph.levels[0].values.shape[1], 1))
 
 
 def drop_nodes(subgraph: Subgraph, rate: float) -> Subgraph:
-    return _without_values(subgraph, lambda values: _chosen(values[:, :1], rate))
+    return _without_values(subgraph, rate, 1)
 
 
 NOISES = {"dropedge": drop_edges, "dropinput": drop_inputs, "dropnode": drop_nodes}
@@ -66,14 +72,10 @@ def trainer_for(config: ConsisGADConfig) -> type[Trainer]:
     return trainers[config.augmentation] if config.unlabelled_batch else SupervisedTrainer
 
 
-def _chosen(like: Tensor, rate: float) -> Tensor:
-    return torch.rand(like.shape, device=like.device) < rate
-
-
-def _without_values(subgraph: Subgraph, choose: Callable[[Tensor], Tensor]) -> Subgraph:
-    """A dropped value is a missing one, which every scaling turns into zero."""
+def _without_values(subgraph: Subgraph, rate: float, draws: int) -> Subgraph:
+    """With so many `draws` a node. A dropped value is a missing one, which every scaling turns into zero."""
     levels = (
-        replace(level, values=level.values.masked_fill(choose(level.values), math.nan))
-        for level in subgraph.levels
+        replace(level, values=level.values.masked_fill(keyed(Tensor.uniform_, keys, draws) < rate, math.nan))
+        for level, keys in zip(subgraph.levels, row_keys(subgraph), strict=True)
     )
     return replace(subgraph, levels=tuple(levels))

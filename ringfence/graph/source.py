@@ -18,6 +18,7 @@ from ringfence.graph.folder import Graph
 from ringfence.graph.history import Past, evidence_time, look_back
 from ringfence.graph.needs import Selection, Selections
 from ringfence.graph.ranks import ALONE, Columns
+from ringfence.graph.scatter import BITS, scatter
 from ringfence.graph.schema import ALWAYS, LATEST, NO_LABEL, WHOLE, Needs
 from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
 from ringfence.graph.timeline import Timeline, latest, pick
@@ -61,7 +62,10 @@ class FolderSource:
         return list(self.graph.ids.take(nodes.cpu().numpy()).to_pylist())
 
     def subgraph(self, nodes: Tensor, needs: Needs, generator: Generator | None = None) -> Subgraph:
-        """With a generator, for training, untimed lists are read from a random offset and not the start."""
+        """With a generator, for training, untimed lists are read from a random offset and not the start.
+
+        The offset depends on the generator's state, the hop and the list, and not on the rest of the batch.
+        """
         sample = self.sample(nodes, needs, generator)
         if needs.snapshot:
             return replace(
@@ -100,9 +104,9 @@ class FolderSource:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return self.device if size < GPU_SHARE * (torch.cuda.mem_get_info(self.device)[0] + cached) else CPU
 
-    def share(self, rows: Tensor) -> Tensor | slice:
-        """Which of `rows` this rank works on."""
-        return slice(None)
+    def share(self, rows: Tensor) -> Tensor:
+        """The places of those `rows` that this rank works on."""
+        return torch.arange(len(rows))
 
     def shared(self, compute: Callable[[Rows], NDArray[Any]], rows: NDArray[Any]) -> NDArray[Any]:
         """`compute(rows)`, an array with one entry for each row, with the work split among the ranks."""
@@ -126,9 +130,9 @@ class FolderSource:
         for k in (*needs.fanouts, 0):
             rows, draws = arrays.as_array(nodes), []
             if k and generator is not None and not self.schema.timed:
-                shape = (len(rows), len(needs.relations))
+                salt = arrays.as_array(torch.randint(2**62, (1,), generator=generator, device=self.home))
                 draws.append(
-                    arrays.as_array(torch.randint(2**62, shape, generator=generator, device=self.home))
+                    scatter(arrays.windows(rows * len(needs.relations) + salt, len(needs.relations)))
                 )
             values, degrees, *windows = self._read_lists(selection, k, rows, *draws)
             levels.append(
@@ -141,7 +145,10 @@ class FolderSource:
             )
             if k:
                 neighbours, mask = map(arrays.as_tensor, windows)
-                rare = generator is not None and SPARSE * mask.numel() < len(self.graph)
+                last = len(levels) == len(
+                    needs.fanouts
+                )  # Repeats in another level would count twice in a norm.
+                rare = last and generator is not None and SPARSE * mask.numel() < len(self.graph)
                 nodes, index = merge_repeats(neighbours, mask, nodes, rare)
                 hops.append(Hop(index, mask))
         context = levels[0].values.new_empty(len(levels[0].nodes), 0)
@@ -165,7 +172,7 @@ class FolderSource:
         elif not draws:
             entries = arrays.windows(start, k)
         else:
-            skipped = draws[0] % (degrees + (degrees == 0))
+            skipped = draws[0] * degrees >> BITS
             entries = arrays.wrapped(arrays.windows(start + skipped, k), degrees - skipped, degrees)
         return own, degrees, arrays.pick(members, entries), arrays.prefixes(degrees, k)
 
@@ -226,12 +233,19 @@ class FolderSource:
             values, degrees, neighbours, mask = self._read_accounts(k, rows, times)
             levels.append(self._level(rows, values, degrees, times, known[rows], selection))
             if k:
-                # Each account is seen at its own time, so no neighbour is shared. Row 0 fills empty slots.
-                neighbours, mask = neighbours[:, selection.relations], mask[:, selection.relations]
-                index = mask.cumsum().reshape(mask.shape) * mask
-                hops.append(Hop(torch.from_numpy(index), torch.from_numpy(mask)))
-                rows = np.concatenate([rows[:1], neighbours[mask]])
-                times = np.concatenate([times[:1], times[mask.nonzero()[0]]])
+                # An account is seen at the time of the one that reached it, so only equal pairs are merged.
+                moments, which = np.unique(times, return_inverse=True)
+                first = which * len(self.graph)
+                far, mask = (
+                    first[:, None, None] + neighbours[:, selection.relations],
+                    mask[:, selection.relations],
+                )
+                pairs, index = merge_repeats(
+                    torch.from_numpy(far), torch.from_numpy(mask), torch.from_numpy(first + rows)
+                )
+                hops.append(Hop(index, torch.from_numpy(mask)))
+                which, rows = np.divmod(pairs.numpy(), len(self.graph))
+                times = moments[which]
         return Subgraph(levels=tuple(levels), hops=tuple(hops), context=torch.empty(len(levels[0].nodes), 0))
 
     def _read_accounts(self, k: int, rows: Rows, times: NDArray[np.int64]) -> Columns:

@@ -39,7 +39,10 @@ class HomophilyLayer(nn.Module):
         edges += neighbours.of_near(self.target(near))
         if neighbours.features is not None:
             edges += neighbours.features @ self.edge
-        return torch.selu(self.norm(self.output(neighbours.aggregate(edges.relu_())) + near))
+        # The norm's statistics are of the whole batch, whichever rank holds a node.
+        whole = neighbours.share.whole(self.output(neighbours.aggregate(edges.relu_())) + near)
+        norm = self.norm.train(self.training and len(whole) > 1)  # One node has no variance to measure.
+        return torch.selu(neighbours.share.own(norm(whole)))
 
 
 class SageLayer(nn.Module):

@@ -13,10 +13,12 @@ from torch import Tensor, nn
 
 from ringfence.errors import InputError
 from ringfence.graph.schema import DAY, NO_LABEL, Needs
+from ringfence.graph.shares import share_of
 from ringfence.graph.subgraph import Level, Subgraph
 from ringfence.models.backbone import BACKBONES, Backbone
 from ringfence.models.encoding import UNFITTED, Encoder, Scaler, Scaling
 from ringfence.models.neighbours import Emphasis, Neighbours, neighbours_of
+from ringfence.models.noise import row_keys
 from ringfence.models.published import PublishedLayer, initialise
 
 FORMAT = 1
@@ -86,7 +88,10 @@ class ConsisGAD(nn.Module):
         return self.classify(self.forward(subgraph)).softmax(1)
 
     def forward(self, subgraph: Subgraph) -> Tensor:
-        """[batch, embedding_width]: each node's own state, joined to the output of the layers read."""
+        """[batch, embedding_width]: each node's own state, joined to the output of the layers read.
+
+        Given one rank's `Portion` of a batch, these are the embeddings of the whole batch.
+        """
         subgraph = subgraph.narrow(self.needs.fanouts)
         states = self._encode(subgraph)
         own, outputs = states[0], []
@@ -94,7 +99,7 @@ class ConsisGAD(nn.Module):
         for layer in self.layers:
             states = list(map(layer, states, states[1:], hops))
             outputs.append(states[0])
-        return torch.cat([own, *outputs[-self.layers_read :]], 1)
+        return share_of(subgraph).whole(torch.cat([own, *outputs[-self.layers_read :]], 1))
 
     def classify(self, embeddings: Tensor) -> Tensor:
         """[batch, classes] logits (equation 1)."""
@@ -110,14 +115,16 @@ class ConsisGAD(nn.Module):
 
     def _encode(self, subgraph: Subgraph) -> list[Tensor]:
         """[n, width] for each level."""
+        keys = row_keys(subgraph) if self.training else None
         if self.encodings is None:
             raw = [_raw_inputs(level) for level in subgraph.levels]
-            states = list(self.node_encoder(torch.cat(raw)).split([level.shape[0] for level in raw]))
+            encoded = self.node_encoder(torch.cat(raw), keys and torch.cat(keys))
+            states = list(encoded.split([level.shape[0] for level in raw]))
         else:
             raw = [_raw_inputs(subgraph.levels[0])]
             states = [self.encodings.index_select(0, level.nodes) for level in subgraph.levels]
         if self.context_encoder is not None:
-            states[0] = self.context_encoder(torch.cat([raw[0], subgraph.context], 1))
+            states[0] = self.context_encoder(torch.cat([raw[0], subgraph.context], 1), keys and keys[0])
         return states
 
     def _neighbours(self, subgraph: Subgraph, hop: int) -> Neighbours:

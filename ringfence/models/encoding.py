@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu
 
+from ringfence.models.noise import dropout, keyed
+from ringfence.models.quantiles import ranks
+
 Scaling = Literal["log", "quantile", "linear", "shares", "none"]
 UNFITTED = ("shares", "none")  # As the papers have it: a row divided by its sum, or the raw values.
 
@@ -87,8 +90,7 @@ class Scaler(nn.Module):
     def _compress(self, values: Tensor) -> Tensor:
         """Tame the tails, keeping NaN."""
         if self.scaling == "quantile":
-            ranks = torch.searchsorted(self.landmarks, values.T.contiguous()).T
-            return values.where(values.isnan(), ranks)
+            return ranks(self.landmarks, values)
         offsets = values - self.landmarks.T
         return offsets.abs().log1p_().copysign_(offsets) if self.scaling == "log" else offsets
 
@@ -97,24 +99,25 @@ class Encoder(nn.Module):
     """[n, columns] raw values to [n, width] states: the scalers' outputs side by side, through an MLP."""
 
     def __init__(
-        self, scalers: Sequence[Scaler], width: int, hidden: int, noise: float, dropout: float
+        self, scalers: Sequence[Scaler], width: int, hidden: int, noise: float, dropout_rate: float
     ) -> None:
         super().__init__()
-        self.scalers, self.noise, self.drop = nn.ModuleList(scalers), noise, nn.Dropout(dropout)
+        self.scalers, self.noise, self.dropout_rate = nn.ModuleList(scalers), noise, dropout_rate
         self.first = nn.Linear(sum(scaler.outputs for scaler in scalers), hidden)
         self.first.weight.data *= FIRST_GAIN
         self.norm = nn.LayerNorm(hidden)
         self.second = nn.Linear(hidden, width)
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, keys: Tensor | None = None) -> Tensor:
+        """With [n] `keys`, for training, there is noise and dropout."""
         inputs = torch.cat([scaler(values) for scaler in self.scalers], 1)
-        if not self.training:
+        if keys is None:
             return elu(self.second(self.norm(elu(self.first(inputs)))))
         if self.noise:
             # Noise keeps the network smooth between the few nodes that have labels.
-            inputs.add_(torch.randn_like(inputs), alpha=self.noise)
-        states: Tensor = self.drop(elu(self.second(self.norm(self.drop(elu(self.first(inputs)))))))
-        return states
+            inputs.add_(keyed(Tensor.normal_, keys, inputs.shape[1]), alpha=self.noise)
+        hidden = dropout(elu(self.first(inputs)), keys, self.dropout_rate)
+        return dropout(elu(self.second(self.norm(hidden))), keys, self.dropout_rate)
 
 
 def _commonest(codes: Tensor) -> list[float]:

@@ -1,11 +1,12 @@
 """A hop as a layer reads it: a sample padded to k slots a list, or every edge in one flat list."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
+from ringfence.graph.shares import EVERYTHING, Share, share_of
 from ringfence.graph.subgraph import Subgraph
 
 Emphasis = Callable[[Tensor], Tensor]  # From a list's true degree to what its mean is multiplied by.
@@ -21,6 +22,7 @@ class Neighbours:
     features: Tensor | None
     near_degrees: Tensor  # [n, relations]
     far_degrees: Tensor  # [m, relations]
+    share: Share = field(default=EVERYTHING, kw_only=True)  # Of the near nodes.
 
     def of_far(self, states: Tensor) -> Tensor:
         """[m, relations · width] to an edge tensor."""
@@ -66,7 +68,7 @@ def neighbours_of(
     hop, near, far = subgraph.hops[depth], subgraph.levels[depth].degrees, subgraph.levels[depth + 1].degrees
     if hop.lists is None:
         weights = hop.mask * (emphasis(near) / hop.mask.sum(2).clamp_(min=1)).unsqueeze(2)
-        return Neighbours(relations, hop.index, weights, features, near, far)
+        return Neighbours(relations, hop.index, weights, features, near, far, share=share_of(subgraph, depth))
     counts = near.new_zeros(near.numel()).index_add_(0, hop.lists, hop.mask.float())
     weights = hop.mask * (emphasis(near).flatten() / counts.clamp_(min=1))[hop.lists]
     return AllNeighbours(relations, hop.index, weights, features, near, far, hop.lists)

@@ -75,6 +75,22 @@ def test_a_job_that_loses_a_rank_resumes_and_gives_the_same_model(graph, tmp_pat
     )
 
 
+@pytest.mark.parametrize("chosen", [False, True])
+def test_parts_are_written_beside_the_graph_unless_tmpdir_is_set(graph, tmp_path, monkeypatch, chosen):
+    def full_disk(graph, parts, out):
+        raise OSError(out)
+
+    monkeypatch.setattr("training.launch.partition", full_disk)
+    monkeypatch.setattr("tempfile.tempdir", None)
+    (tmp_path / "large").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "large")) if chosen else monkeypatch.delenv("TMPDIR", False)
+    with pytest.raises(OSError, match="parts") as raised:
+        fit_on_ranks(graph, CONFIG, ranks=2, device="cpu")
+    scratch = raised.value.args[0].parent
+    assert scratch.parent == (tmp_path / "large" if chosen else tmp_path)
+    assert not scratch.exists()
+
+
 def test_a_rank_that_cannot_start_says_why(graph, tmp_path):
     parts = partition(graph, 2, tmp_path / "parts").path
     (parts / "part-1.members.npy").unlink()

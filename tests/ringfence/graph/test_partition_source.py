@@ -9,19 +9,11 @@ from ringfence.graph.build import write_graph
 from ringfence.graph.partition import Partition
 from ringfence.graph.partition_source import open_source
 from ringfence.graph.partitioning import partition
-from ringfence.graph.schema import ALWAYS, DAY
-from tests.graphs import START, plain_graph, transactions_graph, transfers_graph
+from tests.graphs import dated_accounts, plain_graph, transactions_graph, transfers_graph
 from tests.ranks import on_ranks
 from tests.subgraphs import assert_same, seen
 
 RANKS = 3
-
-
-def dated_accounts():
-    contents = transfers_graph()
-    days = np.random.default_rng(0).integers(60, size=len(contents.labels))
-    return replace(contents, label_times=np.where(contents.labels >= 0, START + days * DAY, ALWAYS))
-
 
 GRAPHS = {
     "graph": plain_graph,
