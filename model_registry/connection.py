@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from urllib.parse import unquote
 
 from mlflow import MlflowClient
@@ -11,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db.db_types import DATABASE_ENGINES
-from sqlalchemy import NullPool, create_engine
+from sqlalchemy import URL, NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from ringfence.errors import RegistryError
@@ -29,7 +30,7 @@ class Connection:
     def __init__(self, settings: Settings) -> None:
         self._home = settings.home.resolve()
         self._embedded = settings.tracking_uri is None
-        self.uri = settings.tracking_uri or f"sqlite:///{self._home / _DATABASE}"
+        self.uri = settings.tracking_uri or _sqlite_uri(self._home / _DATABASE)
 
     @property
     def artifact_root(self) -> str | None:
@@ -69,7 +70,7 @@ class Connection:
         from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
         with scratch_in(self._home) as scratch:
-            uri = f"sqlite:///{scratch / _DATABASE}"
+            uri = _sqlite_uri(scratch / _DATABASE)
             SqlAlchemyStore(uri, (self._home / "artifacts").as_uri()).engine.dispose()
             with suppress(FileExistsError):  # Another process was quicker.
                 (self._home / _DATABASE).hardlink_to(scratch / _DATABASE)
@@ -79,3 +80,8 @@ class Connection:
             password = in_authority or in_query
             text = text.replace(password, "***").replace(unquote(password), "***")
         return text
+
+
+def _sqlite_uri(file: Path) -> str:
+    """Escaped, since a % or ? in the path would name another file."""
+    return str(URL.create("sqlite", database=str(file)))

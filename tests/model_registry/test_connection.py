@@ -1,5 +1,6 @@
 import socket
 import traceback
+from pathlib import Path
 
 import pytest
 
@@ -53,3 +54,9 @@ def test_an_interrupted_first_use_leaves_no_half_made_database(monkeypatch):
         Registry().aliases()
     assert not (Settings().home / "mlflow.db").exists()
     assert Registry().aliases() == {}
+
+
+def test_a_home_whose_name_looks_like_part_of_a_url_holds_its_own_database(tmp_path):
+    home = tmp_path / "feature%2Fx?y"
+    assert Registry(Settings(home=home)).aliases() == {}
+    assert [path.relative_to(tmp_path) for path in tmp_path.rglob("*.db")] == [Path(home.name, "mlflow.db")]
