@@ -75,7 +75,14 @@ def _files(path: Path) -> list[Path]:
 def _batches(file: Path, encoding: str) -> Iterator[Batch]:
     try:
         yield from _READERS[_suffix(file)](file, encoding)
-    except (UnicodeError, pa.ArrowException, OSError, EOFError, csv.Error) as error:
+    except (
+        UnicodeError,
+        pa.ArrowException,
+        pl.exceptions.PolarsError,
+        OSError,
+        EOFError,
+        csv.Error,
+    ) as error:
         if isinstance(error, UnicodeError) or re.search("invalid UTF8|\ufffd", str(error)):
             raise InputError(
                 f"{file.name} is not {encoding} text. Name its encoding, such as --encoding cp1252 or utf-16."
@@ -86,14 +93,18 @@ def _batches(file: Path, encoding: str) -> Iterator[Batch]:
 def _parquet(file: Path, encoding: str) -> Iterator[Batch]:
     with pyarrow.parquet.ParquetFile(file) as reader:
         names = column_names(file, reader.schema_arrow.names)
+        schema = pa.schema(zip(names, map(_in_utc, reader.schema_arrow.types), strict=True))
         first = 1
         batches = reader.iter_batches(BATCH_ROWS) if reader.metadata.num_rows else [reader.read()]
         for batch in batches:
-            yield (
-                pl.DataFrame(batch.rename_columns(names)),
-                pl.int_range(first, first + len(batch), eager=True),
-            )
+            frame = pl.DataFrame(batch.rename_columns(names).cast(schema))
+            yield frame, pl.int_range(first, first + len(batch), eager=True)
             first += len(batch)
+
+
+def _in_utc(kind: pa.DataType) -> pa.DataType:
+    """The same instants. polars knows zones by name, and refuses an offset such as +05:30."""
+    return pa.timestamp(kind.unit, "UTC") if pa.types.is_timestamp(kind) and kind.tz else kind
 
 
 _READERS = {

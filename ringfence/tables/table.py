@@ -86,9 +86,9 @@ class Table:
     ) -> pl.Series:
         """Apply a cell parser to a column, calling it once for each distinct value."""
         cells = self[column]
-        if cells.dtype.is_temporal():
+        if cells.dtype in (pl.Date, pl.Datetime, pl.Time):
             cells = cells.cast(pl.String)
-        elif cells.dtype.is_nested() or cells.dtype == pl.Binary:
+        elif not (cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Boolean)):
             raise InputError(f"{self.name}: column {quoted(column)} holds {cells.dtype}, not plain values.")
         distinct = cells.drop_nulls().unique(maintain_order=True)
         if distinct.is_empty():

@@ -2,7 +2,9 @@ import gzip
 from decimal import Decimal
 
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow.parquet import write_table
 
 from ringfence.errors import InputError
 from ringfence.tables import files
@@ -62,6 +64,17 @@ def test_parquet_decimals_and_dictionaries_become_their_text(tmp_path):
     )
     frame.write_parquet(tmp_path / "a.parquet")
     assert read_table(tmp_path / "a.parquet").frame.rows() == [("12345678901234567890", "x")]
+
+
+def test_a_parquet_time_with_an_offset_is_its_instant_and_a_duration_is_no_time(desk):
+    def imported(kind):
+        table = pa.table({"id": [1], "time": pa.array([7], kind), "card": ["c"]})
+        write_table(table, desk.folder / "a.parquet")
+        return desk.transactions(desk.folder / "a.parquet")
+
+    assert imported(pa.timestamp("us", "+05:30")).graph.times.tolist() == [7]
+    with pytest.raises(InputError, match='"time" holds Duration'):
+        imported(pa.duration("us"))
 
 
 def test_a_folder_is_one_table_whose_errors_name_the_file(desk):
