@@ -11,7 +11,6 @@ from torch import Tensor
 
 from ringfence.graph.folder import Graph
 from ringfence.graph.history import Past
-from ringfence.graph.needs import Selection
 from ringfence.graph.partition import Partition
 from ringfence.graph.ranks import Columns
 from ringfence.graph.source import CPU, FolderSource, Rows
@@ -64,8 +63,11 @@ class PartitionSource(FolderSource):
         owners, places = self.graph.array(f"{of}owners"), self.graph.array(f"{of}places")
         return self.ranks.ask(owners[rows], read, places[rows].astype(np.int64), *more)
 
-    def _read_lists(self, selection: Selection, k: int, rows: Rows, *draws: NDArray[np.int64]) -> Columns:
-        return self._ask(partial(super()._read_lists, selection, k), rows, *draws)
+    def _held_labels(self) -> NDArray[np.int16]:
+        return self._labels[self.graph.array("owners") == self.ranks.rank]
+
+    def _read_lists(self, k: int, order: int, rows: Rows, keys: NDArray[np.int64]) -> Columns:
+        return self._ask(partial(super()._read_lists, k, order), rows, keys)
 
     def _read_accounts(self, k: int, rows: Rows, times: NDArray[np.int64]) -> Columns:
         return self._ask(partial(super()._read_accounts, k), rows, times)

@@ -11,18 +11,17 @@ from numpy.typing import NDArray
 from torch import Generator, Tensor
 
 from ringfence.errors import MismatchError
-from ringfence.graph import arrays
+from ringfence.graph import windows
 from ringfence.graph.accounts import account_values
-from ringfence.graph.arrays import Array
 from ringfence.graph.folder import Graph
 from ringfence.graph.history import Past, evidence_time, look_back
 from ringfence.graph.needs import Selection, Selections
 from ringfence.graph.ranks import ALONE, Columns
-from ringfence.graph.scatter import BITS, scatter
 from ringfence.graph.schema import ALWAYS, LATEST, NO_LABEL, WHOLE, Needs
 from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
 from ringfence.graph.timeline import Timeline, latest, pick
 from ringfence.graph.whole import require_untimed, whole_neighbourhoods
+from ringfence.graph.windows import Array, Lists, as_array, as_tensor
 
 Rows = NDArray[np.int64]
 
@@ -75,14 +74,12 @@ class FolderSource:
 
     def sample(self, nodes: Tensor, needs: Needs, generator: Generator | None = None) -> Subgraph:
         """The subgraph, left at `home`."""
-        selection, nodes = self._selections[needs], nodes.to(self.home)
+        selection, nodes = self._selections[needs], nodes.to(self.home, torch.int64)
         if WHOLE in needs.fanouts:
             require_untimed(self.schema, "A fan-out of all")
             if self.ranks.count > 1:
                 raise MismatchError("A fan-out of all needs the whole graph on one rank. Leave out --ranks.")
-            return whole_neighbourhoods(
-                [*map(arrays.as_tensor, self._resident)], nodes, len(needs.fanouts), selection
-            )
+            return whole_neighbourhoods([*map(as_tensor, self._lists)], nodes, len(needs.fanouts), selection)
         if self.schema.kind == "transactions":
             return self._transactions(nodes.numpy(), needs, selection)
         if self._as_labelled:
@@ -115,66 +112,42 @@ class FolderSource:
     # Nodes and accounts as they are now: fixed shapes and no searches, so this runs on a GPU too.
 
     @cached_property
-    def _resident(self) -> tuple[Array, ...]:
-        """Values, where each list starts and ends as [nodes, relations], members and labels."""
+    def _lists(self) -> Lists:
         graph = self.graph
         members = graph.members if len(graph.members) else np.zeros(1, np.int32)
-        held = (graph.values, graph.offsets, members, self._labels)
-        values, offsets, *rest = (arrays.as_array(torch.from_numpy(array).to(self.home)) for array in held)
-        return values, offsets[:-1].reshape(len(values), -1), offsets[1:].reshape(len(values), -1), *rest
+        held = graph.values, graph.offsets, members, self._held_labels().astype(np.int16, copy=False)
+        return Lists(*(as_array(torch.from_numpy(array).to(self.home)) for array in held))
+
+    def _held_labels(self) -> NDArray[np.int16]:
+        """One for each row of `graph.values`."""
+        return self._labels
 
     def _whole_lists(
         self, nodes: Tensor, needs: Needs, selection: Selection, generator: Generator | None
     ) -> Subgraph:
-        levels, hops = [], []
+        levels: list[Level] = []
+        hops = []
+        order = windows.LATEST if self.schema.kind == "transfers" else windows.HEAD
+        order = order if generator is None or self.schema.timed else windows.RANDOM
         for k in (*needs.fanouts, 0):
-            rows, draws = arrays.as_array(nodes), []
-            if k and generator is not None and not self.schema.timed:
-                salt = arrays.as_array(torch.randint(2**62, (1,), generator=generator, device=self.home))
-                draws.append(
-                    scatter(arrays.windows(rows * len(needs.relations) + salt, len(needs.relations)))
-                )
-            values, degrees, *windows = self._read_lists(selection, k, rows, *draws)
-            levels.append(
-                Level(
-                    nodes=nodes,
-                    values=arrays.as_tensor(values),
-                    degrees=arrays.as_tensor(degrees, "float32"),
-                    labels=arrays.as_tensor(self._resident[-1].take(rows), "int64"),
-                )
-            )
+            rows = keys = as_array(nodes)
+            if k and order == windows.RANDOM:
+                salt = torch.randint(2**62, (1,), generator=generator, device=self.home)
+                keys = rows * len(self.schema.relations) + as_array(salt)
+            answer = _selected(selection, *self._read_lists(k, order, rows, keys))
+            values, labels, degrees, *window = map(as_tensor, answer)
+            levels.append(Level(nodes=nodes, values=values, degrees=degrees, labels=labels))
             if k:
-                neighbours, mask = map(arrays.as_tensor, windows)
-                last = len(levels) == len(
-                    needs.fanouts
-                )  # Repeats in another level would count twice in a norm.
+                neighbours, mask = window
+                last = len(levels) == len(needs.fanouts)  # Repeats in another would count twice in a norm.
                 rare = last and generator is not None and SPARSE * mask.numel() < len(self.graph)
                 nodes, index = merge_repeats(neighbours, mask, nodes, rare)
                 hops.append(Hop(index, mask))
         context = levels[0].values.new_empty(len(levels[0].nodes), 0)
         return Subgraph(levels=tuple(levels), hops=tuple(hops), context=context)
 
-    def _read_lists(self, selection: Selection, k: int, rows: Array, *draws: Array) -> tuple[Array, ...]:
-        """Values, degrees and, unless k is 0, a cyclic window of each list and its mask.
-
-        A window starts at the head of its list, or where [n, relations] random `draws` say.
-        """
-        values, starts, ends, members, _ = self._resident
-        own, start = (
-            arrays.take(values, rows)[:, selection.columns],
-            arrays.take(starts, rows)[:, selection.relations],
-        )
-        degrees = arrays.take(ends, rows)[:, selection.relations] - start
-        if not k:
-            return own, degrees
-        if self.schema.kind == "transfers" and not draws:
-            entries = arrays.windows(start + degrees - 1, k, step=-1)  # The latest first.
-        elif not draws:
-            entries = arrays.windows(start, k)
-        else:
-            skipped = draws[0] * degrees >> BITS
-            entries = arrays.wrapped(arrays.windows(start + skipped, k), degrees - skipped, degrees)
-        return own, degrees, arrays.pick(members, entries), arrays.prefixes(degrees, k)
+    def _read_lists(self, k: int, order: int, rows: Array, keys: Array) -> tuple[Array, ...]:
+        return windows.read(self._lists, k, order, rows, keys)
 
     # Views of the past: searches in the timelines, on the CPU.
 
@@ -275,3 +248,7 @@ class FolderSource:
             times=torch.from_numpy(times),
             known=torch.from_numpy(known),
         )
+
+
+def _selected(selection: Selection, values: Array, labels: Array, *by_relation: Array) -> list[Array]:
+    return [values[:, selection.columns], labels, *[each[:, selection.relations] for each in by_relation]]

@@ -18,8 +18,9 @@ def require_untimed(schema: Schema, reader: str) -> None:
 
 
 def whole_neighbourhoods(resident: list[Tensor], nodes: Tensor, depth: int, selection: Selection) -> Subgraph:
-    """`resident` is a folder's values, [nodes, relations] list starts and ends, members and labels."""
-    values, starts, ends, members, labels = resident
+    """`resident` is a folder's values, offsets, members and labels."""
+    values, offsets, members, labels = resident
+    starts, ends = offsets[:-1].view(len(values), -1), offsets[1:].view(len(values), -1)
     levels: list[Level] = []
     hops: list[Hop] = []
     while True:

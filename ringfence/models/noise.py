@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from ringfence.graph.scatter import scatter
 from ringfence.graph.shares import share_of
 from ringfence.graph.subgraph import Subgraph
+from ringfence.graph.windows import scatter
 
 POOL = 1 << 14
 _DEPTH = 1 << 40  # More than any node or place.
