@@ -4,13 +4,10 @@ import gc
 import os
 import signal
 import socket
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from ipaddress import ip_address
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -83,20 +80,7 @@ def _create(settings: ServiceSettings) -> ASGIApp:
     # Requests free their objects by reference count, so frequent collections find nothing.
     gc.set_threshold(50_000)
     # Imported here, so that a process that only watches over workers holds neither torch nor MLflow.
-    with _hidden("sklearn"):  # LightGBM would load it for wrappers that scoring never uses.
-        from service.app import Service
+    from service.app import Service
 
     configure_logging()
     return Service(settings)
-
-
-@contextmanager
-def _hidden(module: str) -> Iterator[None]:
-    """Inside, importing `module` fails as if it were not installed, unless it is loaded already."""
-    modules: dict[str, Any] = sys.modules
-    modules.setdefault(module, None)
-    try:
-        yield
-    finally:
-        if modules[module] is None:
-            del modules[module]

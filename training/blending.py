@@ -11,7 +11,7 @@ from ringfence.errors import InputError
 from ringfence.models.aggregates import View
 from ringfence.models.calibration import FLOOR, Calibration
 from training.batches import Labels
-from training.candidates import Candidate, Trees, Votes
+from training.candidates import Candidate, Grown, Votes
 from training.config import TrainConfig
 from training.evaluation import choose_threshold, merit
 
@@ -36,7 +36,7 @@ def choose_blend(contest: Votes, labels: Labels, config: TrainConfig) -> Blend:
     field, votes = list(contest), np.array(list(contest.values()))
     weights = np.eye(len(field))[0]
     if len(labels):
-        second_hop = [isinstance(each, Trees) and each.view == View.TWO_HOPS for each in field]
+        second_hop = [isinstance(each, Grown) and each.view == View.TWO_HOPS for each in field]
         prices = np.where(second_hop, config.second_hop_gain, config.member_gain)
         weights = choose_weights(votes, labels, prices, 1 if config.model == "consisgad" else config.members)
     blended = np.tensordot(weights, votes, 1)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightgbm import Booster
 from numpy.typing import NDArray
 
 from ringfence.graph.folder import Graph
@@ -20,6 +19,7 @@ from ringfence.models.encoding import Scaling
 from ringfence.models.forest import Forest
 from ringfence.models.model import Learner, joint_needs, predict_each
 from ringfence.models.propagation import WholeGraph
+from ringfence.models.trees import Trees
 from ringfence.progress import progress
 from ringfence.scoring.scorer import subgraphs
 from training.batches import Rows
@@ -47,7 +47,7 @@ class Network:
 
 
 @dataclass(frozen=True)
-class Trees:
+class Grown:
     method: Method
     view: View
 
@@ -61,18 +61,18 @@ class Propagated:
     name = "GRAND"
 
 
-Candidate = Network | Trees | Propagated
+Candidate = Network | Grown | Propagated
 Votes = dict[Candidate, NDArray[np.float64]]  # Each one's [rows, classes] probabilities.
 
-BASELINE = Trees("random forest", View.OWN)
+BASELINE = Grown("random forest", View.OWN)
 FORESTS = (
-    Trees("extra trees", View.RANGES),
-    Trees("boosting", View.RANGES),
-    Trees("random forest", View.MEANS),
-    Trees("extra boosting", View.MEANS),
-    Trees("boosting", View.OWN),
+    Grown("extra trees", View.RANGES),
+    Grown("boosting", View.RANGES),
+    Grown("random forest", View.MEANS),
+    Grown("extra boosting", View.MEANS),
+    Grown("boosting", View.OWN),
     BASELINE,
-    Trees("extra boosting", View.TWO_HOPS),
+    Grown("extra boosting", View.TWO_HOPS),
 )
 
 
@@ -124,7 +124,7 @@ class Lesson:
     def fit(self, entrants: list[Candidate], earlier: dict[Candidate, Fitted]) -> dict[Candidate, Fitted]:
         """A network that was stopped on an `earlier` fold runs for as many steps again."""
         # The widest view goes first, since it brings the inputs of all the others.
-        forests = sorted((each for each in entrants if isinstance(each, Trees)), key=lambda each: -each.view)
+        forests = sorted((each for each in entrants if isinstance(each, Grown)), key=lambda each: -each.view)
         fitted = self._grow(forests)
         for each in entrants:
             steps = earlier[each].steps if earlier else None
@@ -188,7 +188,7 @@ class Lesson:
         )
         return Fitted(fit.model, fit.curves, fit.best_step)
 
-    def _grow(self, forests: list[Trees]) -> dict[Candidate, Fitted]:
+    def _grow(self, forests: list[Grown]) -> dict[Candidate, Fitted]:
         """The ranks take the forests in turn, and then send each other their trees."""
         classes, config, ranks = len(self.graph.schema.classes), self.config, self.source.ranks
         inputs = {each: self._forest_inputs(each.view) for each in forests}
@@ -197,8 +197,8 @@ class Lesson:
             for each in progress(forests[ranks.rank :: ranks.count], "Growing trees")
         }
         for turn, each in enumerate(forests if ranks.count > 1 else []):
-            text = grown[each].model_to_string().encode() if each in grown else b""
-            grown[each] = Booster(model_str=ranks.broadcast(text, turn % ranks.count).decode())
+            text = grown[each].text.encode() if each in grown else b""
+            grown[each] = Trees(ranks.broadcast(text, turn % ranks.count).decode())
         return {each: Fitted(Forest(inputs[each][0], grown[each])) for each in forests}
 
     def _forest_inputs(self, view: View) -> tuple[Aggregates, NDArray[np.float32]]:

@@ -68,7 +68,7 @@ def fit(
     model = replace(model, profile=profile)
 
     def predictions(rows: Rows, votes: Votes) -> Predictions:
-        blended = model.blend(votes[member] for member in blend.weights)
+        blended = model.blend(np.array([votes[member] for member in blend.weights]))
         return Predictions(rows, plan.labels[rows], blended, {each.name: votes[each] for each in votes})
 
     parts = {"val": predictions(plan.held_out, votes)} if plan.folds else {}

@@ -10,16 +10,13 @@ from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from ringfence.errors import InputError
+from ringfence.models.trees import MISSING_GOES_LEFT, MISSING_IS_NAN, Trees
 from training.batches import Labels
 
 Method = Literal["extra trees", "random forest", "boosting", "extra boosting"]
 Inputs = NDArray[np.float32]
 
 ROWS_PER_TREE = 5000
-
-# Bits of LightGBM's `decision_type`.
-MISSING_GOES_LEFT = 2
-MISSING_IS_NAN = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +41,7 @@ class ForestConfig:
 
 def grow(
     method: Method, inputs: Inputs, labels: Labels, classes: int, config: ForestConfig, seed: int
-) -> lightgbm.Booster:
+) -> Trees:
     """Trees for `inputs` [rows, width]. Their size follows the number of rows, up to a bound."""
     rows, width = inputs.shape
     if method in ("boosting", "extra boosting"):
@@ -65,7 +62,9 @@ def grow(
             "num_threads": torch.get_num_threads(),
             "verbosity": -1,
         }
-        return lightgbm.train(settings, lightgbm.Dataset(inputs, labels), config.rounds)
+        return Trees(
+            lightgbm.train(settings, lightgbm.Dataset(inputs, labels), config.rounds).model_to_string()
+        )
     ensemble = ExtraTreesClassifier if method == "extra trees" else RandomForestClassifier
     forest = ensemble(
         config.trees,
@@ -78,11 +77,11 @@ def grow(
         random_state=seed,
         n_jobs=torch.get_num_threads(),
     )
-    return as_booster(forest.fit(inputs, labels), classes)
+    return rewritten(forest.fit(inputs, labels), classes)
 
 
-def as_booster(forest: Any, classes: int) -> lightgbm.Booster:
-    """A fitted scikit-learn forest, rewritten as a LightGBM model that gives the same probabilities."""
+def rewritten(forest: Any, classes: int) -> Trees:
+    """A fitted scikit-learn forest, as LightGBM's text."""
     outputs = [1] if classes == 2 else range(classes)
     trees = []
     for estimator in forest.estimators_:
@@ -100,7 +99,7 @@ def as_booster(forest: Any, classes: int) -> lightgbm.Booster:
         "feature_infos": ["none"] * width,
     }
     sections = [header, *({"Tree": number, **fields} for number, fields in enumerate(trees))]
-    return lightgbm.Booster(model_str="\n".join(["tree", *map(_section, sections), "end of trees\n"]))
+    return Trees("\n".join(["tree", *map(_section, sections), "end of trees\n"]))
 
 
 def _tree_fields(tree: Any, values: NDArray[np.float64]) -> dict[str, Any]:

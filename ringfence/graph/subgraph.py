@@ -2,55 +2,61 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Generic, Protocol, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from typing_extensions import TypeVar
 
+from ringfence.compiled import compiled
 from ringfence.graph.schema import NO_LABEL, Needs, Schema
+
+A = TypeVar("A", Tensor, NDArray[Any], default=Tensor)
+
+SPREAD = 0x1E3779B97F4A7C15  # Odd, and with no pattern, so that multiplying by it scatters row numbers.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Level:
+class Level(Generic[A]):
     """The n nodes at one distance from the scored ones. Past the first level, see `merge_repeats`."""
 
-    nodes: Tensor  # [n] int64. The source's own name for each node.
-    values: Tensor  # [n, columns] float32. Raw, with NaN for a missing value.
-    degrees: Tensor  # [n, relations] float32. True degrees; zero for a transaction's neighbours.
-    labels: Tensor  # [n] int64. Models read these through `Subgraph.visible_labels` alone.
-    times: Tensor | None = None  # [n] int64. A transaction's time, or the time an account is seen at.
-    known: Tensor | None = None  # [n] int64. With `times`: after when each label may be seen.
+    nodes: A  # [n] int64. The source's own name for each node.
+    values: A  # [n, columns] float32. Raw, with NaN for a missing value.
+    degrees: A  # [n, relations] float32. True degrees; zero for a transaction's neighbours.
+    labels: A  # [n] int64. Models read these through `Subgraph.visible_labels` alone.
+    times: A | None = None  # [n] int64. A transaction's time, or the time an account is seen at.
+    known: A | None = None  # [n] int64. With `times`: after when each label may be seen.
 
 
 @dataclass(frozen=True)
-class Hop:
+class Hop(Generic[A]):
     """Up to k neighbours per relation for each node of a level. The first j are the sample of fan-out j."""
 
-    index: Tensor  # [n, relations, k] int64 rows of the next level; any valid row where masked out.
-    mask: Tensor  # [n, relations, k] bool
+    index: A  # [n, relations, k] int64 rows of the next level; any valid row where masked out.
+    mask: A  # [n, relations, k] bool
     # With the fan-out WHOLE nothing is padded: all three are [edges], and this is row * relations + relation.
-    lists: Tensor | None = None
+    lists: A | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subgraph:
+class Subgraph(Generic[A]):
     """`levels[0]` is the batch, in the order asked for; `hops[i]` leads from `levels[i]` to the next."""
 
-    levels: tuple[Level, ...]
-    hops: tuple[Hop, ...]
-    context: Tensor  # [batch, len(needs.context)] float32. Raw, with NaN for a missing value.
+    levels: tuple[Level[A], ...]
+    hops: tuple[Hop[A], ...]
+    context: A  # [batch, len(needs.context)] float32. Raw, with NaN for a missing value.
     legitimate_after: int | None = None  # The age past which no fraud label means legitimate.
-    snapshot: Tensor | None = None  # [batch, width] if the needs name one; NaN for a node newer than it.
+    snapshot: A | None = None  # [batch, width] if the needs name one; NaN for a node newer than it.
 
     def __len__(self) -> int:
         return len(self.context)
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+    def map(self, change: Callable[[A], A]) -> Self:
         """The same subgraph with every tensor changed, for instance moved to another device."""
 
-        def changed(part: Level | Hop) -> dict[str, Tensor]:
+        def changed(part: Level[A] | Hop[A]) -> dict[str, A]:
             return {name: change(tensor) for name, tensor in vars(part).items() if tensor is not None}
 
         levels = tuple(Level(**changed(level)) for level in self.levels)
@@ -65,32 +71,54 @@ class Subgraph:
         ]
         return replace(self, levels=self.levels[: len(hops) + 1], hops=tuple(hops))
 
-    def paths(self, depth: int) -> Hop:
-        """Where each walk of `depth` hops from the batch ends: [batch, relations, k, ..., relations, k]."""
-        index, mask = self.hops[0].index, self.hops[0].mask
-        for hop in self.hops[1:depth]:
-            index, mask = hop.index[index], hop.mask[index] & mask[..., None, None]
-        return Hop(index, mask)
+    def arrays(self: "Subgraph[Tensor]", fanouts: Sequence[int]) -> "Subgraph[NDArray[Any]]":
+        """`narrow` for a sample, over NumPy's views of the tensors: a call costs a third as much there."""
+        hops = [
+            Hop(hop.index.numpy()[..., :k], hop.mask.numpy()[..., :k])
+            for k, hop in zip(fanouts, self.hops, strict=False)
+        ]
+        levels = [
+            Level(**{name: tensor.numpy() for name, tensor in vars(level).items() if tensor is not None})
+            for level in self.levels[: len(hops) + 1]
+        ]
+        return Subgraph(
+            levels=tuple(levels),
+            hops=tuple(hops),
+            context=self.context.numpy(),
+            legitimate_after=self.legitimate_after,
+        )
 
-    def visible_labels(self, depth: int = 1) -> Tensor:
+    def paths(self, depth: int) -> Hop[A]:
+        """Where each walk of `depth` hops from the batch ends: [batch, relations, k, ..., relations, k]."""
+        ends = self.hops[0]
+        for hop in self.hops[1:depth]:
+            ends = Hop(hop.index[ends.index], hop.mask[ends.index] & ends.mask[..., None, None])
+        return ends
+
+    def visible_labels(self, depth: int = 1) -> A:
         """The labels at the ends of `paths(depth)`; NO_LABEL for the node's own and for any not yet known."""
         batch, level, ends = self.levels[0], self.levels[depth], self.paths(depth)
         per_target = (-1, *[1] * 2 * depth)
-        labels = level.labels[ends.index]
+        labels = level.labels.take(ends.index)
         if batch.times is not None and level.times is not None and level.known is not None:
-            now = batch.times.view(per_target)
-            labels = labels.where(level.known[ends.index] < now, NO_LABEL)
+            now = batch.times.reshape(per_target)
+            labels = _only(labels, level.known.take(ends.index) < now)
             if self.legitimate_after is not None:
-                matured = level.times[ends.index] + self.legitimate_after < now
-                labels = labels.where(~matured, labels.clamp(min=0))
-        return labels.where(ends.mask & (level.nodes[ends.index] != batch.nodes.view(per_target)), NO_LABEL)
+                matured = level.times.take(ends.index) + self.legitimate_after < now
+                labels = labels - NO_LABEL * (matured & (labels == NO_LABEL))
+        return _only(labels, ends.mask & (level.nodes.take(ends.index) != batch.nodes.reshape(per_target)))
 
-    def ages(self, hop: int = 0) -> Tensor:
+    def ages(self: "Subgraph[Tensor]", hop: int = 0) -> Tensor:
         """[n, relations, k] microseconds from neighbour to node; zero except between transactions."""
         near, far, edges = self.levels[hop].times, self.levels[hop + 1].times, self.hops[hop]
         if near is None or far is None:
             return torch.zeros_like(edges.index)
         return (near[:, None, None] - far[edges.index]) * edges.mask
+
+
+def _only(labels: A, visible: A) -> A:
+    shown: A = (labels - NO_LABEL) * visible + NO_LABEL
+    return shown
 
 
 def merge_repeats(
@@ -103,27 +131,40 @@ def merge_repeats(
     if neighbours.is_cuda:
         # Merging would stall on the host and change shapes; a GPU encodes the repeats for less.
         return neighbours.long().flatten(), torch.arange(mask.numel(), device=mask.device).view(mask.shape)
-    present = mask.numpy().ravel().nonzero()[0]
-    nodes = neighbours.numpy().take(present).astype(np.int64, copy=False)
-    nodes, places = (nodes, np.arange(len(nodes))) if rare else _distinct(nodes)
-    index = np.zeros(neighbours.shape, np.int64)
-    index.ravel()[present] = places
-    return torch.from_numpy(nodes) if len(nodes) else near[:1], torch.from_numpy(index)
+    nodes, index = _distinct(
+        np.ascontiguousarray(neighbours.numpy(), np.int64).ravel(), mask.numpy().ravel(), not rare
+    )
+    return torch.from_numpy(nodes) if len(nodes) else near[:1], torch.from_numpy(index.reshape(mask.shape))
 
 
-def _distinct(nodes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """`np.unique` with its inverse, but unsorted: a hash table takes a quarter of the time."""
-    table, places = np.empty(4 << len(nodes).bit_length(), np.int32), np.arange(len(nodes))
-    cells = nodes & (len(table) - 1)
-    table[cells] = places.astype(np.int32)
-    chosen = table.take(cells).astype(np.int64)  # For each node, the place that stands for its repeats.
-    if len(crowded_out := (nodes.take(chosen) != nodes).nonzero()[0]):
-        crowded_out = crowded_out[nodes.take(crowded_out).argsort()]
-        rest = nodes.take(crowded_out)
-        chosen[crowded_out] = crowded_out[rest.searchsorted(rest)]
-    kept = (chosen == places).nonzero()[0]
-    places[kept] = np.arange(len(kept))
-    return nodes.take(kept), places.take(chosen)
+@compiled("UniTuple(i8[::1], 2)(i8[::1], b1[::1], b1)")
+def _distinct(
+    nodes: NDArray[np.int64], present: NDArray[np.bool_], merge: bool
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """`np.unique` of those present, with its inverse, in the order first seen and through a hash table."""
+    kept, index, count = np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int64), 0
+    places = np.empty(len(nodes), np.int64)
+    for place in range(len(nodes)):
+        kept[count], places[count], index[place] = nodes[place], place, count * present[place]
+        count += present[place]
+    if not merge:
+        return kept[:count], index
+    bits, distinct = 1, 0
+    while 1 << bits < 4 * count:
+        bits += 1
+    table = np.empty(1 << bits, np.int32)  # Places in `kept`.
+    for cell in range(len(table)):
+        table[cell] = -1
+    for seen in range(count):
+        node = kept[seen]
+        cell = (node * SPREAD >> 64 - bits) & len(table) - 1
+        while table[cell] >= 0 and kept[table[cell]] != node:
+            cell = (cell + 1) & len(table) - 1
+        if table[cell] < 0:
+            table[cell], kept[distinct] = distinct, node
+            distinct += 1
+        index[places[seen]] = table[cell]
+    return kept[:distinct], index
 
 
 class Source(Protocol):

@@ -7,19 +7,20 @@ float64, and in an order that the other nodes of the batch cannot affect.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import reduce
+from functools import cached_property
 from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ringfence.graph.schema import NO_LABEL, Needs
-from ringfence.graph.subgraph import Hop, Level, Subgraph
+from ringfence.graph.subgraph import Level, Subgraph
+from ringfence.models.summaries import LARGEST, label_shares, summarise
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
-LARGEST = 1e30  # scikit-learn refuses infinities, and sums its float32 inputs to look for them.
 FLAGGED_CATEGORIES = 8
 RECENT = 8  # Transactions.
 NEWEST_LABELS = (1, 3)
@@ -32,6 +33,16 @@ class View(IntEnum):
     MEANS = 1  # Its context and degrees, its neighbours' means, and their labels.
     RANGES = 2  # The mean, least and greatest value in the group that it forms with its neighbours.
     TWO_HOPS = 3  # Means and labels at the second hop.
+
+
+class _Table(NamedTuple):
+    """A row for each node of a level, in two parts: widening the raw values would take a pass of its own."""
+
+    raw: NDArray[np.float32]
+    derived: Floats
+
+
+_NO_ROWS = _Table(np.empty((0, 0), np.float32), np.empty((0, 0)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,70 +67,71 @@ class Aggregates:
 
     def compute(self, subgraph: Subgraph) -> list[NDArray[np.float32]]:
         """[batch, inputs] for each view up to this one, with NaN for a missing value."""
-        views, blocks = [], []
-        for added in islice(self._blocks(subgraph.narrow(self.needs.fanouts)), self.view + 1):
-            blocks += [block.reshape(len(subgraph), -1) for block in added]
-            views.append(_bounded(np.concatenate(blocks, axis=1)).astype(np.float32))
-        return views
+        blocks, ends, rows, width = [], [], len(subgraph), 0
+        for added in islice(self._blocks(subgraph.arrays(self.needs.fanouts)), self.view + 1):
+            for block in added:
+                blocks.append(block.reshape(rows, -1))
+                width += block.size // rows
+            ends.append(width)
+        widest = _bounded(np.concatenate(blocks, axis=1, dtype=np.float64)).astype(np.float32)
+        return [widest[:, :end] for end in ends]
 
-    def _blocks(self, subgraph: Subgraph) -> Iterator[list[NDArray[Any]]]:
+    def _blocks(self, subgraph: Subgraph[NDArray[Any]]) -> Iterator[list[NDArray[Any]]]:
         """What each view adds."""
         batch = subgraph.levels[0]
-        yield [self._encode(batch, tuple(range(len(self.vocabularies))))]
+        yield [self._encode(batch, self._every_column)]
 
-        neighbours = _gather(self._describe(subgraph.levels[1]), subgraph.hops[0])
-        total, count = _total(neighbours)
-        labels = subgraph.visible_labels().numpy()
+        own, near = self._describe(batch), self._describe(subgraph.levels[1])
+        index, mask = subgraph.hops[0].index, subgraph.hops[0].mask
+        means, *ranges = summarise(*near, index, mask, *own)
+        labels = subgraph.visible_labels()
+        yield [subgraph.context, batch.degrees, means, self._label_shares(labels)]
+
+        # Everyone in a clique gets the same ranges, so trees can tell one ring from another.
+        timed = self.needs.kind == "transactions"
+        yield ranges + (self._habits(_joined(own)[:, None], near, index, mask, labels) if timed else [])
+
+        hop = subgraph.hops[1]
+        onward = _means(self._describe(subgraph.levels[2]), hop.index, hop.mask)
         yield [
-            subgraph.context.numpy(),
-            batch.degrees.numpy(),
-            _ratio(total, count),
-            self._label_shares(labels),
+            _means(
+                _Table(np.empty((len(onward), 0), np.float32), onward.reshape(len(onward), -1)), index, mask
+            ),
+            self._label_shares(subgraph.visible_labels(2).reshape(*index.shape[:2], -1)),
         ]
 
-        # Everyone in a clique gets the same values here, so trees can tell one ring from another.
-        own = self._describe(batch)[:, None]
-        yield [
-            _ratio(total + np.where(np.isnan(own), 0, own), count + ~np.isnan(own)),
-            np.fmin(np.fmin.reduce(neighbours), own),
-            np.fmax(np.fmax.reduce(neighbours), own),
-            *(self._habits(own, neighbours, labels) if self.needs.kind == "transactions" else []),
-        ]
+    @cached_property
+    def _every_column(self) -> tuple[int, ...]:
+        return tuple(range(len(self.vocabularies)))
 
-        onward = _ratio(*_total(_gather(self._describe(subgraph.levels[2]), subgraph.hops[1])))
-        yield [
-            _ratio(*_total(_gather(onward.reshape(len(onward), -1), subgraph.hops[0]))),
-            self._label_shares(subgraph.visible_labels(2).flatten(2).numpy()),
-        ]
-
-    def _encode(self, level: Level, columns: tuple[int, ...]) -> Floats:
+    def _encode(self, level: Level[NDArray[Any]], columns: tuple[int, ...]) -> NDArray[np.float32]:
         """A category becomes its rank by frequency, and the commonest few get a flag each."""
-        chosen = level.values.numpy().take(np.array(columns, int), axis=1)
-        values = _bounded(chosen.astype(np.float64))
-        flags = []
+        if columns == self._every_column and not any(self.vocabularies):
+            return np.ascontiguousarray(level.values)
+        values, flags = level.values.take(np.array(columns, int), axis=1), []
         for position, column in enumerate(columns):
             if codes := self.vocabularies[column]:
                 matches = values[:, position, None] == np.array(codes)
                 values[:, position] = np.where(matches.any(axis=1), matches.argmax(axis=1), len(codes))
                 flags.append(matches[:, :FLAGGED_CATEGORIES])
-        return np.concatenate([values, *flags], axis=1) if flags else values
+        return np.concatenate([values, *flags], axis=1)
 
-    def _describe(self, level: Level) -> Floats:
-        """[n, width]: what is summarised of a node when it is another's neighbour."""
-        values = self._encode(level, self.summarised)
-        if self.needs.kind == "transactions":
-            return values
-        return np.concatenate([values, np.log1p(level.degrees.numpy(), dtype=np.float64)], axis=1)
+    def _describe(self, level: Level[NDArray[Any]]) -> _Table:
+        """What is summarised of a node when it is another's neighbour."""
+        degrees = level.degrees[:, :0] if self.needs.kind == "transactions" else level.degrees
+        return _Table(self._encode(level, self.summarised), np.log1p(degrees.astype(np.float64, "C")))
 
-    def _habits(self, own: Floats, earlier: Floats, labels: NDArray[np.int64]) -> list[Floats]:
+    def _habits(
+        self, own: Floats, near: _Table, index: Integers, mask: NDArray[np.bool_], labels: Integers
+    ) -> list[Floats]:
         """A transaction against its keys' habits, in ways that a burst of fraud does not blur."""
+        earlier = np.where(
+            mask.transpose(2, 0, 1)[..., None], _joined(near)[index.transpose(2, 0, 1)], np.nan
+        )
         # NaN sorts last, so the middle of those present is the median.
         middle = ((~np.isnan(earlier)).sum(axis=0, keepdims=True) - 1).clip(min=0) // 2
         median = np.take_along_axis(np.sort(earlier, axis=0), middle, axis=0)[0]
-        legitimate, fraud = (
-            _ratio(*_total(np.where(chosen.transpose(2, 0, 1)[..., None], earlier, np.nan)))
-            for chosen in (labels == 0, labels > 0)
-        )
+        legitimate, fraud = (_means(near, index, chosen) for chosen in (labels == 0, labels > 0))
         newness = (labels != NO_LABEL).cumsum(axis=2)
         return [
             *(
@@ -130,15 +142,8 @@ class Aggregates:
             *(self._label_shares(np.where(newness <= count, labels, NO_LABEL)) for count in NEWEST_LABELS),
         ]
 
-    def _label_shares(self, visible: NDArray[np.int64]) -> Floats:
-        """[batch, relations, classes - 1]: each class's share of the visible labels, drawn to its prior.
-
-        Not counts, since a model that trained on a split's labels is served with every label visible.
-        """
-        labels = visible[..., None]
-        counts = (labels == np.arange(1, len(self.priors))).sum(axis=2)
-        shares: Floats = (counts + np.array(self.priors[1:])) / ((labels != NO_LABEL).sum(axis=2) + 1)
-        return shares
+    def _label_shares(self, visible: Integers) -> Floats:
+        return label_shares(visible, np.array(self.priors))
 
 
 def _bounded(values: Floats) -> Floats:
@@ -146,17 +151,13 @@ def _bounded(values: Floats) -> Floats:
     return np.minimum(np.maximum(values, -LARGEST), LARGEST)
 
 
-def _gather(values: Floats, hop: Hop) -> Floats:
-    """[k, n, relations, width]: each neighbour's row of `values`, or NaN where there is no neighbour."""
-    padded = np.concatenate([values, np.full((1, values.shape[1]), np.nan)])
-    return padded.take(np.where(hop.mask.numpy(), hop.index.numpy(), -1).transpose(2, 0, 1), axis=0)
+def _joined(table: _Table) -> Floats:
+    return np.concatenate([_bounded(table.raw.astype(np.float64)), table.derived], axis=1)
 
 
-def _total(values: Floats) -> tuple[Floats, NDArray[np.int64]]:
-    """The sum and the count over the first axis, leaving out NaN."""
-    present = ~np.isnan(values)
-    # One slice at a time: numpy's own sum adds in pairs or in turn, depending on the shape.
-    return reduce(np.add, np.where(present, values, 0)), present.sum(axis=0)
+def _means(table: _Table, index: Integers, mask: NDArray[np.bool_]) -> Floats:
+    means: Floats = summarise(*table, index, mask, *_NO_ROWS)[0]
+    return means
 
 
 def _ratio(above: Floats, below: NDArray[Any]) -> Floats:

@@ -1,9 +1,9 @@
 """The model that is registered and served: weighted members, a calibration and a threshold."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,8 +45,10 @@ def predict_each(learners: Sequence[Learner], subgraph: Subgraph) -> NDArray[np.
     """[learners, batch, classes]. Forests fitted together differ only in their view, so they share inputs."""
     recipes = [learner.aggregates for learner in learners if isinstance(learner, Forest)]
     views = max(recipes, key=lambda recipe: recipe.view).compute(subgraph) if recipes else []
-    votes = [each.vote(views) if isinstance(each, Forest) else each.predict(subgraph) for each in learners]
-    return np.array([np.asarray(vote) for vote in votes], np.float64)
+    votes = [
+        one.vote(views) if isinstance(one, Forest) else one.predict(subgraph).numpy() for one in learners
+    ]
+    return np.array(votes, np.float64)
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,13 @@ class Model:
         votes = predict_each([member.learner for member in self.members], subgraph)
         return torch.from_numpy(self.blend(votes))
 
-    def blend(self, votes: Iterable[NDArray[np.floating[Any]]]) -> NDArray[np.float32]:
-        """The members' own [batch, classes] probabilities, weighted and calibrated."""
-        weighted = (member.weight * vote for member, vote in zip(self.members, votes, strict=True))
-        return self.calibration.apply(reduce(np.add, weighted)).astype(np.float32)
+    def blend(self, votes: NDArray[np.float64]) -> NDArray[np.float32]:
+        """The members' own [members, batch, classes] probabilities, weighted and calibrated."""
+        return self.calibration.apply(np.add.reduce(votes * self._weights)).astype(np.float32)
+
+    @cached_property
+    def _weights(self) -> NDArray[np.float64]:
+        return np.array([member.weight for member in self.members])[:, None, None]
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

@@ -34,8 +34,9 @@ class _Traced:
         self._traces: dict[tuple[int, int | None], Callable[..., Tensor]] = {}
 
     def predict(self, subgraph: Subgraph) -> Tensor:
-        parts = (*subgraph.levels, *subgraph.hops)
-        tensors = [*(t for part in parts for t in vars(part).values() if t is not None), subgraph.context]
+        hops = len(self.needs.fanouts)
+        parts = subgraph.levels[: hops + 1] + subgraph.hops[:hops]
+        tensors = [t for part in parts for t in vars(part).values() if t is not None] + [subgraph.context]
         # Sizes may vary under a trace. Which tensors there are, and whatever is no tensor, may not.
         form = len(tensors), subgraph.legitimate_after
         if form not in self._traces:
@@ -52,7 +53,7 @@ class _Flat(nn.Module):
 
     def __init__(self, network: ConsisGAD, example: Subgraph) -> None:
         super().__init__()
-        self.network, self._example = network, example
+        self.network, self._example = network, example.narrow(network.needs.fanouts)
 
     def forward(self, *tensors: Tensor) -> Tensor:
         given = iter(tensors)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
-from training.trees import as_booster
+from training.trees import rewritten
 
 
 @settings(max_examples=20, derandomize=True, deadline=None)
@@ -23,6 +23,4 @@ def test_a_rewritten_forest_gives_scikit_learns_probabilities(seed, rows, classe
     forest = ensemble(4, random_state=seed).fit(inputs[:rows], rng.integers(classes, size=rows))
     expected = np.zeros((len(inputs), classes))
     expected[:, forest.classes_] = forest.predict_proba(inputs)
-    assert as_booster(forest, classes).predict(inputs) == pytest.approx(
-        expected[:, 1] if classes == 2 else expected
-    )
+    assert rewritten(forest, classes).probabilities(inputs) == pytest.approx(expected)

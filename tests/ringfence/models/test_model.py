@@ -11,7 +11,7 @@ from ringfence.models.aggregates import View
 from ringfence.models.model import Member, Model
 from ringfence.scoring.scorer import score_nodes
 from tests.fits import KINDS, quick, with_split
-from training.candidates import Lesson, Network, Trees
+from training.candidates import Grown, Lesson, Network
 from training.config import TrainConfig
 from training.fitting import fit
 from training.splits import make_plan
@@ -24,7 +24,7 @@ def trained(request, tmp_path_factory):
     """A graph, and a model with a member of every sort, whatever their merits."""
     graph = write_graph(with_split(KINDS[request.param]()), tmp_path_factory.mktemp("model") / "graph")
     plan = make_plan(graph, "s", 1000, 0)
-    sorts = [Network("log"), Trees("extra trees", View.OWN), Trees("boosting", View.TWO_HOPS)]
+    sorts = [Network("log"), Grown("extra trees", View.OWN), Grown("boosting", View.TWO_HOPS)]
     fitted = Lesson(graph, plan, plan.final, quick(), "cpu").fit(sorts, {})
     members = tuple(Member(each.name, 1 / 3, fitted[each].learner) for each in sorts)
     return graph, replace(fit(graph, quick(), split="s").model, members=members)
