@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, count
 from queue import SimpleQueue
 from time import monotonic
 from typing import Generic, TypeVar
@@ -28,6 +29,7 @@ class Limits:
 
     batch: int
     waiting: int
+    threads: int = 1  # Those past the first take only full batches, since smaller ones would cost more.
     wait_seconds: float = 10.0  # Until a request is started.
     deadline_seconds: float = DEADLINE_SECONDS  # Until it is answered.
 
@@ -41,7 +43,7 @@ class _Job(Generic[T, R]):
 
 
 class Batcher(Generic[T, R]):
-    """A bounded queue, and a thread that gives it to `run` a batch at a time.
+    """A bounded queue, and threads that give it to `run` a batch at a time.
 
     `run` returns a result or an exception for each item. It must be safe to repeat: when a batch raises, its
     items are run one by one, so that only the one at fault fails. All methods belong to one event loop.
@@ -52,12 +54,16 @@ class Batcher(Generic[T, R]):
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Job[T, R]] = deque()
         self._waiting_size = 0
-        self._running: list[_Job[T, R]] = []
-        self._busy = False
+        self._running: dict[int, list[_Job[T, R]]] = {}  # By the number of the thread.
+        self._starting = False
         self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
-        self._handover: SimpleQueue[list[_Job[T, R]] | None] = SimpleQueue()
-        self._thread = threading.Thread(target=self._work, name=name, daemon=True)
-        self._thread.start()
+        self._handovers = [SimpleQueue[list[_Job[T, R]] | None]() for _ in range(limits.threads)]
+        self._threads = [
+            threading.Thread(target=self._work, args=[number], name=name, daemon=True)
+            for number in range(limits.threads)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def submit(self, item: T, size: int = 1) -> asyncio.Future[R]:
         size = size or 1
@@ -66,30 +72,43 @@ class Batcher(Generic[T, R]):
         job: _Job[T, R] = _Job(item, size, monotonic(), self._loop.create_future())
         self._waiting.append(job)
         self._waiting_size += size
-        if not self._busy:
-            self._busy = True
-            # Not at once, so that the requests read in the same turn of the loop join this one.
-            self._loop.call_soon(self._start)
+        self._start_soon()
         return job.outcome
 
     def close(self) -> None:
-        """Wait for the batch that is running, and stop."""
+        """Wait for the batches that are running, and stop."""
         self._sweeper.cancel()
-        self._handover.put(None)
-        self._thread.join()
+        for handover in self._handovers:
+            handover.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _due(self) -> bool:
+        if not self._running:
+            return bool(self._waiting)
+        return len(self._running) < self._limits.threads and self._waiting_size >= self._limits.batch
+
+    def _start_soon(self) -> None:
+        """Not at once, so that the requests read in the same turn of the loop join the batch."""
+        if not self._starting and self._due():
+            self._starting = True
+            self._loop.call_soon(self._start)
 
     def _start(self) -> None:
+        self._starting = False
         self._refuse_overdue()
-        batch: list[_Job[T, R]] = []
-        room = self._limits.batch
-        while self._waiting and (self._waiting[0].size <= room or not batch):
-            job = self._waiting.popleft()
-            self._waiting_size -= job.size
-            batch.append(job)
-            room -= job.size
-        self._running, self._busy = batch, bool(batch)
-        if batch:
-            self._handover.put(batch)
+        while self._due():
+            batch: list[_Job[T, R]] = []
+            room = self._limits.batch
+            while self._waiting and (self._waiting[0].size <= room or not batch):
+                job = self._waiting.popleft()
+                self._waiting_size -= job.size
+                batch.append(job)
+                room -= job.size
+            # The first that is free, whose memory the processor is likeliest to hold.
+            number = next(each for each in count() if each not in self._running)
+            self._running[number] = batch
+            self._handovers[number].put(batch)
 
     def _refuse_overdue(self) -> None:
         seconds = self._limits.wait_seconds
@@ -103,15 +122,15 @@ class Batcher(Generic[T, R]):
         self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
         self._refuse_overdue()
         seconds = self._limits.deadline_seconds
-        for job in self._running:
+        for job in chain.from_iterable(self._running.values()):
             if monotonic() - job.arrived > seconds:
                 late = f"The request took over {seconds:g} seconds. If it writes, it may yet be committed."
                 _settle(job, OverloadedError(late))
 
-    def _work(self) -> None:
-        while batch := self._handover.get():
+    def _work(self, number: int) -> None:
+        while batch := self._handovers[number].get():
             outcomes = self._attempt([job.item for job in batch])
-            self._loop.call_soon_threadsafe(self._finish, batch, outcomes)
+            self._loop.call_soon_threadsafe(self._finish, number, outcomes)
 
     def _attempt(self, items: list[T]) -> Sequence[R | Exception]:
         try:
@@ -122,8 +141,9 @@ class Batcher(Generic[T, R]):
                 return [error] * len(items)
         return [self._attempt([item])[0] for item in items]
 
-    def _finish(self, batch: list[_Job[T, R]], outcomes: Sequence[R | Exception]) -> None:
-        self._loop.call_soon(self._start)
+    def _finish(self, number: int, outcomes: Sequence[R | Exception]) -> None:
+        batch = self._running.pop(number)
+        self._start_soon()
         for job, outcome in zip(batch, outcomes, strict=True):
             _settle(job, outcome)
 

@@ -3,61 +3,96 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from ringfence.graph.subgraph import Subgraph
 from ringfence.models.model import Model
-from ringfence.store.backend import Backend
-from ringfence.store.freshness import Footprints, Freshness
+from ringfence.store.cache import RecordCache
+from ringfence.store.following import Follower, Written
 from ringfence.store.layout import Generation
+from ringfence.store.views import View
 from service.messages import Score
+
+Footprints = NDArray[np.uint16]  # Nodes by the low bits of their keys. A clash only costs a fresh score.
 
 MAX_SCORES = 100_000  # In a larger graph, so few ids come twice that a cache would only cost time.
 MAX_CELLS = 2**24  # Of footprints, at two bytes each.
 
 
-class ScoreCache:
-    """For one thread. Call `recall`, score what it lacks, and then `remember` that."""
+def footprints(subgraph: Subgraph) -> Footprints:
+    """[batch, nodes]: every node whose record each of the batch was scored from."""
+    arrays = subgraph.arrays([hop.index.shape[2] for hop in subgraph.hops])
+    reached = [own := arrays.levels[0].nodes[:, None]]
+    for depth in range(1, len(arrays.levels)):
+        ends = arrays.paths(depth)
+        nodes = arrays.levels[depth].nodes.take(ends.index.reshape(len(own), -1))
+        reached.append(np.where(ends.mask.reshape(nodes.shape), nodes, own))
+    return np.concatenate(reached, axis=1).astype(np.uint16)
 
-    def __init__(self, backend: Backend) -> None:
-        self._freshness = Freshness(backend)
+
+class ScoreCache:
+    """Call `recall`, score what it lacks, and then `remember` that. Safe to share between threads.
+
+    Its time is the follower's count of moves.
+    """
+
+    def __init__(self, follower: Follower) -> None:
+        self._follower = follower
         self._model: Model | None = None
+        self._written = np.zeros(2**16, np.int64)  # When each was last written to.
         self._clear()
+        follower.listeners.append(self._note)
 
     @staticmethod
     def suits(generation: Generation, model: Model) -> bool:
-        """A transaction's score reads lists that no write names, and a snapshot's is one read already."""
-        small = generation.nodes <= MAX_SCORES
-        return small and generation.schema.kind != "transactions" and not model.needs.snapshot
+        """A snapshot model's score is one read already."""
+        return generation.nodes <= MAX_SCORES and RecordCache.suits(generation) and not model.needs.snapshot
 
-    def recall(self, generation: Generation, model: Model, ids: Sequence[str]) -> dict[str, Score]:
-        """Those that scoring now would give again."""
-        if not self._freshness.catch_up() or model is not self._model:
-            self._model = model
+    def recall(
+        self, generation: Generation, model: Model, ids: Sequence[str]
+    ) -> tuple[dict[str, Score], int]:
+        """Those that scoring now would give again, and the time."""
+        with self._follower.lock:
+            self._follower.poll()
+            if model is not self._model:
+                self._model = model
+                self._clear()
+            if self._follower.state.generation != generation.name:
+                return {}, self._follower.moves
+            rows = [row for row in map(self._rows.get, ids) if row is not None]
+            if rows and self._follower.moves > self._since:
+                held = np.array(rows)
+                written = self._written.take(self._footprints.take(held, axis=0)).max(axis=1)
+                rows = held[written <= self._times.take(held)].tolist()
+            return {
+                entry.node_id: entry for entry in map(self._entries.__getitem__, rows)
+            }, self._follower.moves
+
+    def remember(
+        self, view: View, model: Model, time: int, entries: Sequence[Score], read: Footprints
+    ) -> None:
+        with self._follower.lock:
+            # A write that came during the scoring may be in these scores, so it must be followed as well.
+            self._follower.advance(view.state)
+            current = model is self._model and self._follower.state.generation == view.generation.name
+            if not current or time < self._since:
+                return
+            room = min(2 * MAX_SCORES, MAX_CELLS // read.shape[1])
+            if not self._rows or len(self._rows) + len(entries) > room:
+                self._clear(max(room, len(entries)), read.shape[1], time)
+            rows = [self._rows.setdefault(entry.node_id, len(self._rows)) for entry in entries]
+            self._entries.update(zip(rows, entries, strict=True))
+            self._footprints[rows], self._times[rows] = read, time
+
+    def _note(self, written: Written) -> None:
+        if written is None:
             self._clear()
-        state = self._freshness.state
-        rows = [row for row in map(self._rows.get, ids) if row is not None]
-        if state.generation != generation.name:
-            return {}
-        if rows and state.position > self._oldest:
-            fresh = self._freshness.unchanged(self._footprints[rows], self._positions[rows])
-            rows = np.compress(fresh, rows).tolist()
-        return {entry.node_id: entry for entry in map(self._entries.__getitem__, rows)}
+        else:
+            self._written[written.astype(np.uint16)] = self._follower.moves
 
-    def remember(self, generation: Generation, entries: Sequence[Score], footprints: Footprints) -> None:
-        before = self._freshness.state
-        # A write that came during the scoring may be in these scores, so it must be followed as well.
-        if not self._freshness.catch_up() or before.generation != generation.name:
-            self._clear()
-            return
-        room = min(2 * MAX_SCORES, MAX_CELLS // footprints.shape[1])
-        if not self._rows or len(self._rows) + len(entries) > room:
-            self._clear(max(room, len(entries)), footprints.shape[1])
-            self._oldest = before.position
-        rows = [self._rows.setdefault(entry.node_id, len(self._rows)) for entry in entries]
-        self._entries.update(zip(rows, entries, strict=True))
-        self._footprints[rows], self._positions[rows] = footprints, before.position
-
-    def _clear(self, room: int = 0, width: int = 0) -> None:
+    def _clear(self, room: int = 0, width: int = 0, since: int | None = None) -> None:
+        """No score from before `since`, by default now, will be taken."""
         self._rows: dict[str, int] = {}
         self._entries: dict[int, Score] = {}
-        self._footprints, self._positions = np.empty((room, width), np.uint16), np.empty(room, np.int64)
-        self._oldest = 0
+        self._footprints, self._times = np.empty((room, width), np.uint16), np.empty(room, np.int64)
+        self._since = self._follower.moves if since is None else since

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from time import monotonic, time_ns
 from typing import Any, TypeVar
 
@@ -12,11 +13,13 @@ from model_registry.registry import Registry
 from ringfence.errors import InputError, NotPublishedError, RingfenceError
 from ringfence.graph.keys import node_key
 from ringfence.graph.writes import Erasure
+from ringfence.store.cache import RecordCache
 from ringfence.store.store import Store
 from ringfence.tables.cells import CellError, as_id
 from service.batching import Batcher, Limits
 from service.cache import ScoreCache
 from service.champion import Challenger, Champion
+from service.filling import filling
 from service.gauges import render
 from service.messages import (
     Drift,
@@ -42,7 +45,7 @@ R = TypeVar("R")
 
 # Each kind of work has a lane, a queue and thread of its own, so that slow kinds never hold up quick ones.
 # A request with more ids than a lane's batch goes to the slower lane beside it.
-SCORE = Limits(batch=512, waiting=20_000)
+SCORE = Limits(batch=512, waiting=20_000, threads=2)
 SCORE_BULK = Limits(batch=1, waiting=100_000)
 EXPLAIN = Limits(batch=32, waiting=1_000)
 EXPLAIN_BULK = Limits(batch=1, waiting=10_000)
@@ -80,11 +83,17 @@ class Handlers:
                 stack.enter_context(closing(follower)).start()
             monitor = Monitor(settings, store, champion, challenger, metrics)
             stack.enter_context(monitor.running())
-            read, rehearse = Reader(store, champion, monitor), Writer(store, champion, monitor, commit=False)
-            explain = Reader(store, champion, monitor, explain=True)
-            cache = ScoreCache(store.backend) if settings.cache else None
-            self._score = lane("score", Reader(store, champion, monitor, cache=cache), SCORE)
-            self._score_bulk = lane("score_bulk", read, SCORE_BULK)
+            reader = partial(Reader, store, champion, monitor)
+            if settings.cache:
+                records = RecordCache(store.backend, settings.cache_mb << 20)
+                stack.enter_context(filling(store, records))
+                reader = partial(reader, records=records, scores=ScoreCache(records.follower))
+            explain, rehearse = (
+                reader(explain=True, scores=None),
+                Writer(store, champion, monitor, commit=False),
+            )
+            self._score = lane("score", reader(), SCORE)
+            self._score_bulk = lane("score_bulk", reader(), SCORE_BULK)
             self._explain = lane("explain", explain, EXPLAIN)
             self._explain_bulk = lane("explain_bulk", explain, EXPLAIN_BULK)
             self._write: Batcher[Change, Any] = lane("write", Writer(store, champion, monitor), WRITE)

@@ -28,9 +28,7 @@ def periodically(name: str, seconds: float, job: Callable[[], None]) -> Iterator
             except Exception as error:
                 if problem != (problem := repr(error)):
                     foreseen = isinstance(error, RingfenceError | OSError)
-                    logger.warning(
-                        "The %s failed. %s", name, error if foreseen else "", exc_info=not foreseen
-                    )
+                    logger.warning("The %s failed. %s", name, error, exc_info=not foreseen)
 
     thread = threading.Thread(target=repeat, name=name, daemon=True)
     thread.start()

@@ -10,11 +10,11 @@ from ringfence.models.model import Model
 from ringfence.scoring.reasons import Reason as Cause
 from ringfence.scoring.reasons import explain_nodes
 from ringfence.scoring.scorer import headline, score_subgraphs, subgraphs
-from ringfence.store.freshness import footprints
+from ringfence.store.cache import RecordCache
 from ringfence.store.source import StoreSource
 from ringfence.store.store import Store
 from ringfence.tables.cells import as_text
-from service.cache import ScoreCache
+from service.cache import ScoreCache, footprints
 from service.champion import Champion
 from service.messages import Reason, Score, Scores
 from service.monitor import Monitor
@@ -24,8 +24,6 @@ NEWER = "This node is newer than the model's snapshot. Export and publish the gr
 
 
 class Reader:
-    """With a cache, it is for one thread."""
-
     def __init__(
         self,
         store: Store,
@@ -33,10 +31,11 @@ class Reader:
         monitor: Monitor,
         *,
         explain: bool = False,
-        cache: ScoreCache | None = None,
+        records: RecordCache | None = None,
+        scores: ScoreCache | None = None,
     ) -> None:
         self._store, self._champion, self._monitor = store, champion, monitor
-        self._explain, self._cache = explain, cache
+        self._explain, self._records, self._scores = explain, records, scores
 
     def __call__(self, requests: Sequence[list[str]]) -> list[Scores]:
         version, model = self._champion.get()
@@ -46,7 +45,8 @@ class Reader:
                 self._entries(source, model, ids),
                 source.generation.graph_id,
                 source.snapshot_age(model.needs),
-            )
+            ),
+            self._records,
         )
         replies = [Scores(str(version), [entries[node] for node in each], graph_id, age) for each in requests]
         self._monitor.scored(replies, "asked")
@@ -54,8 +54,8 @@ class Reader:
 
     def _entries(self, source: StoreSource, model: Model, ids: list[str]) -> dict[str, Score]:
         generation = source.generation
-        cache = self._cache if ScoreCache.suits(generation, model) else None
-        entries = cache.recall(generation, model, ids) if cache else {}
+        cache = self._scores if ScoreCache.suits(generation, model) else None
+        entries, time = cache.recall(generation, model, ids) if cache else ({}, 0)
         if ids and len(entries) == len(ids):
             return entries
         ids = [node for node in ids if node not in entries]
@@ -65,7 +65,7 @@ class Reader:
         reasons = explain_nodes(model, source, nodes) if self._explain else []
         scored = _describe(model, compress(ids, known), score_subgraphs(model, kept or batches), reasons)
         if cache and kept:
-            cache.remember(generation, scored, np.concatenate(list(map(footprints, kept))))
+            cache.remember(source.view, model, time, scored, np.concatenate(list(map(footprints, kept))))
         entries |= {node: Score(node, None, None, error=UNKNOWN) for node in compress(ids, ~known)}
         return entries | {entry.node_id: entry for entry in scored}
 

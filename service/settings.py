@@ -20,6 +20,7 @@ class ServiceSettings(Settings):
     # `read:KEY`, `write:KEY` or, for both rights, `KEY`, with commas between.
     api_keys: str | None = Field(default=None, repr=False)
     cache: bool = True
+    cache_mb: int = Field(default=512, ge=1)
     drift_windows: str = "1h,24h"
     shadow_share: float = 0.1
     audit: Path | None = None

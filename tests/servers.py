@@ -11,6 +11,7 @@ from pathlib import Path
 import redis
 
 from ringfence.settings import Settings
+from ringfence.store.backend import drop
 from ringfence.store.store import Store
 
 
@@ -91,7 +92,7 @@ def empty(store_url):
     """As if the store had been flushed."""
     if store_url.startswith("sqlite"):
         with Store(store_url) as store:
-            store.backend.drop(b"rf")
+            drop(store.backend, b"rf")
     else:
         client = redis.RedisCluster if "+cluster" in store_url else redis.Redis
         with client.from_url(store_url.replace("+cluster", "")) as connected:

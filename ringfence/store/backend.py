@@ -1,11 +1,12 @@
 """The few byte-level operations that a store is built on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 from ringfence.errors import InputError
 
 STATE = b"rf:state"
+PAGE = 2_000  # Keys in a page of `scan`.
 TIMEOUT = 5.0  # Seconds, for every call to a back end.
 
 Changes = Mapping[bytes, bytes | None]  # None deletes the key.
@@ -26,8 +27,8 @@ class Backend(Protocol):
     def lease(self, key: bytes, holder: bytes, seconds: float) -> bool:
         """Take or extend a lease, unless another holds it. Zero seconds gives it up."""
 
-    def drop(self, prefix: bytes) -> None:
-        """Delete every key that starts with `prefix`, which holds no glob character."""
+    def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
+        """Pages of the keys that start with `prefix`, which holds no glob character. Some may come twice."""
 
     def check(self, *, durable: bool) -> None:
         """Raise `StoreError` if keys may be evicted or, when `durable`, lost in a restart."""
@@ -36,6 +37,12 @@ class Backend(Protocol):
         """The share of its memory limit that the fullest server uses, or 0 if there is no limit."""
 
     def close(self) -> None: ...
+
+
+def drop(backend: Backend, prefix: bytes) -> None:
+    """Delete every key that starts with `prefix`, a page at a time, so that live writes get their turn."""
+    for keys in backend.scan(prefix):
+        backend.put(dict.fromkeys(keys))
 
 
 def open_backend(url: str) -> Backend:

@@ -8,10 +8,10 @@ The first commit sets every fence, so a lane with none is on a shard that has lo
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import chain, count, islice
+from itertools import chain, count
 from typing import Any
 from zlib import crc32
 
@@ -21,13 +21,12 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import RedisClusterException, RedisError
 
 from ringfence.errors import StoreError
-from ringfence.store.backend import STATE, Changes
+from ringfence.store.backend import PAGE, STATE, Changes
 from ringfence.store.redis import (
     CHANGE,
     CHECK_EVERY,
     EVEN_IF_FULL,
     FULL,
-    KEYS_PER_COMMAND,
     LEASE,
     REPLICA_WAIT_MS,
     check_replicated,
@@ -35,6 +34,7 @@ from ringfence.store.redis import (
     commit_script,
     connect,
     online_replicas,
+    pages,
     reporting_failures,
     script_arguments,
     server_fullness,
@@ -152,11 +152,10 @@ class ClusterBackend:
         return taken
 
     @reporting_failures
-    def drop(self, prefix: bytes) -> None:
-        found = self._redis.scan_iter(match=b"{*}" + prefix + b"*", count=KEYS_PER_COMMAND)
-        while tagged := list(islice(found, KEYS_PER_COMMAND)):
-            keys = (key.partition(b"}")[2] for key in tagged)
-            self.put(dict.fromkeys(key for key in keys if key.startswith(prefix)))
+    def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
+        tagged = self._redis.scan_iter(match=b"{*}" + prefix + b"*", count=PAGE)
+        keys = (key.partition(b"}")[2] for key in tagged)
+        return pages(key for key in keys if key.startswith(prefix))
 
     @reporting_failures
     def check(self, *, durable: bool) -> None:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ringfence.errors import StoreError
 from ringfence.store import journal, layout
 from ringfence.store.archive import Archive
-from ringfence.store.backend import Changes
+from ringfence.store.backend import Changes, drop
 from ringfence.store.layout import Generation, State
 from ringfence.store.lease import Lease, alone
 from ringfence.store.pages import KEYS, entries_of, walk
@@ -63,7 +63,7 @@ def drop_unread(store: Store, archive: Archive) -> None:
     """Drop generations that nobody reads, and journal entries that the served snapshot holds."""
     _, state = store.state()
     for name in state.stale:
-        store.backend.drop(layout.prefix_of(name))
+        drop(store.backend, layout.prefix_of(name))
         archive.remove(name)
     covered = store.describe(state).position if state.generation else 0
     for first in range(state.dropped + 1, covered + 1, _ENTRIES_PER_BATCH):

@@ -47,15 +47,20 @@ def mark_at(backend: Backend, position: int) -> JournalMark | None:
     return None if entry is None else JournalMark(position, entry[:_TOKEN_BYTES].hex())
 
 
-def read_writes(backend: Backend, after: int, through: int) -> Iterator[list[Write]]:
-    """The writes of a stretch of the journal, some entries at a time."""
+def entries(backend: Backend, after: int, through: int) -> Iterator[bytes | None]:
+    """A stretch of the journal, read some entries at a time. One that has been trimmed is None."""
     for first in range(after + 1, through + 1, _ENTRIES_PER_READ):
         positions = range(first, min(first + _ENTRIES_PER_READ, through + 1))
-        writes = []
-        for position, entry in zip(positions, backend.get(list(map(entry_key, positions))), strict=False):
-            if entry is None:
-                raise StoreError(
-                    f"Journal entry {position} is gone; a publish may have trimmed it. Try again."
-                )
-            writes += writes_of(entry)
-        yield writes
+        yield from backend.get(list(map(entry_key, positions)))[:-1]
+
+
+def read_writes(backend: Backend, after: int, through: int) -> Iterator[list[Write]]:
+    """The writes of a stretch of the journal, some entries at a time."""
+    writes = []
+    for position, entry in enumerate(entries(backend, after, through), after + 1):
+        if entry is None:
+            raise StoreError(f"Journal entry {position} is gone; a publish may have trimmed it. Try again.")
+        writes += writes_of(entry)
+        if position == through or (position - after) % _ENTRIES_PER_READ == 0:
+            yield writes
+            writes = []

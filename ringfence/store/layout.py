@@ -15,6 +15,7 @@ from ringfence.graph.schema import ALWAYS, WHOLE, Needs, Schema
 from ringfence.store.records import HEAD, RecordFormat
 
 FORMAT = 1
+FEW = 32  # Fewer keys than this are made sooner without NumPy.
 ERASED = b"rf:erased"  # A list of node keys that outlives every generation.
 WRITE_LEASE = b"rf:lease:write"
 PUBLISH_LEASE = b"rf:lease:publish"
@@ -111,6 +112,8 @@ class Generation:
     def keys(self, kind: bytes, owners: NDArray[np.uint64]) -> list[bytes]:
         """`key` for many owners."""
         head = self._prefix + kind
+        if len(owners) < FEW:
+            return [head + owner.to_bytes(8, "little") for owner in owners.tolist()]
         keys = np.empty(len(owners), [("head", f"S{len(head)}"), ("owner", "<u8")])
         keys["head"], keys["owner"] = head, owners
         listed: list[bytes] = keys.view(f"V{keys.itemsize}").tolist()

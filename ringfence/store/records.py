@@ -15,6 +15,8 @@ from ringfence.graph.accounts import node_columns
 from ringfence.graph.contents import DECISION
 from ringfence.graph.schema import ALWAYS, LATEST, NO_LABEL, Schema
 
+Rows = NDArray[np.uint8]  # [records, width]: the first bytes of each. Past its end, they mean nothing.
+
 HEAD = 32  # Neighbours per relation in a record, and so the largest fan-out that a store serves.
 
 
@@ -37,6 +39,10 @@ def id_of(record: bytes) -> str:
     return record[-2 - int.from_bytes(record[-2:], "little") : -2].decode()
 
 
+def rows_of(records: Sequence[bytes], width: int) -> Rows:
+    return np.array(records, f"S{width}").view(np.uint8).reshape(len(records), width)
+
+
 @dataclass(eq=False)
 class Record:
     """One record, opened to be changed."""
@@ -53,16 +59,16 @@ class Record:
 
 class RecordFormat:
     def __init__(self, schema: Schema) -> None:
-        relations = len(schema.relations)
+        self.columns, relations = len(node_columns(schema)), len(schema.relations)
         fields: list[Any] = [("status", "u1"), ("label", "<i2")]
-        fields += [("values", "<f4", (len(node_columns(schema)),))]
+        fields += [("values", "<f4", (self.columns,))]
         if schema.kind == "transactions":
             fields += [("time", "<i8"), ("links", "<u8", (relations,)), ("decision", DECISION)]
             fields += [("first_known", "<i8", (len(schema.classes),))]  # When each class was first reported.
         else:
             fields += [("degrees", "<u4", (relations,))]
         self.dtype = np.dtype(fields)
-        self._lists = 0 if schema.kind == "transactions" else relations
+        self.lists = 0 if schema.kind == "transactions" else relations
         blank = np.zeros(1, self.dtype)
         blank["label"], blank["values"] = NO_LABEL, np.nan
         if schema.kind == "transactions":
@@ -70,35 +76,24 @@ class RecordFormat:
         self._blank = blank.tobytes()
 
     def new(self, node_id: str) -> Record:
-        return Record(self._fields(self._blank), [[] for _ in range(self._lists)], id_suffix(node_id))
+        return Record(self._fields(self._blank), [[] for _ in range(self.lists)], id_suffix(node_id))
 
     def open(self, stored: bytes) -> Record:
         at, heads = self.dtype.itemsize, []
         fields = self._fields(stored[:at])
-        for degree in fields["degrees"].tolist() if self._lists else ():
+        for degree in fields["degrees"].tolist() if self.lists else ():
             heads.append(np.frombuffer(stored, "<u8", min(degree, HEAD), at).tolist())
             at += 8 * len(heads[-1])
         id_at = len(stored) - 2 - int.from_bytes(stored[-2:], "little")
         label_time = int.from_bytes(stored[at:id_at], "little", signed=True) if at < id_at else ALWAYS
         return Record(fields, heads, stored[id_at:], label_time)
 
-    def fixed_parts(self, records: Sequence[bytes]) -> NDArray[np.void]:
-        size = self.dtype.itemsize
-        return np.frombuffer(b"".join([record[:size] for record in records]), self.dtype)
+    def width(self, k: int) -> int:
+        """How many bytes of a record hold its fixed part, and the first k neighbours of each relation."""
+        return self.dtype.itemsize + (8 * (HEAD * (self.lists - 1) + k) if k and self.lists else 0)
 
-    def heads(
-        self, records: Sequence[bytes], degrees: NDArray[np.uint32], k: int
-    ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """The first k neighbours in each relation, and which of them exist: both [n, relations, k]."""
-        size = self.dtype.itemsize
-        lengths = np.minimum(degrees, HEAD).astype(np.int64)
-        ends = (size + 8 * lengths.sum(axis=1)).tolist()
-        keys = np.frombuffer(
-            b"".join([r[size:end] for r, end in zip(records, ends, strict=True)]) + bytes(8), "<i8"
-        )
-        starts = lengths.cumsum().reshape(lengths.shape) - lengths
-        slots = np.arange(k)
-        return keys.take(starts[..., None] + slots, mode="clip"), slots < lengths[..., None]
+    def fixed_parts(self, rows: Rows) -> NDArray[np.void]:
+        return rows[:, : self.dtype.itemsize].view(self.dtype)[:, 0]
 
     def _fields(self, fixed: bytes) -> np.void:
         fields: np.void = np.frombuffer(bytearray(fixed), self.dtype)[0]

@@ -1,7 +1,7 @@
 """The Redis back end, and what it shares with the one for Redis Cluster."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from itertools import chain, islice
 from typing import Any, ParamSpec, TypeVar
@@ -14,14 +14,13 @@ from redis.exceptions import OutOfMemoryError, RedisClusterException, RedisError
 from redis.retry import Retry
 
 from ringfence.errors import InputError, StoreError
-from ringfence.store.backend import STATE, TIMEOUT, Changes
+from ringfence.store.backend import PAGE, STATE, TIMEOUT, Changes
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 REPLICA_WAIT_MS = 2000
 CHECK_EVERY = 1.0
-KEYS_PER_COMMAND = 10_000
 FULL = "Redis is out of memory. Raise its maxmemory; a publish needs room for two graphs."
 
 # The first line of a script that runs even in a full Redis. Making room takes a lease and a change of state.
@@ -62,6 +61,10 @@ def reporting_failures(method: Callable[P, T]) -> Callable[P, T]:
             raise StoreError(f"Redis failed: {cause}") from error
 
     return reporting
+
+
+def pages(keys: Iterator[bytes]) -> Iterator[list[bytes]]:
+    return iter(reporting_failures(lambda: list(islice(keys, PAGE))), [])
 
 
 def connect(client: Any, url: str, **options: Any) -> Any:
@@ -144,11 +147,8 @@ class RedisBackend:
     def lease(self, key: bytes, holder: bytes, seconds: float) -> bool:
         return bool(self._send((b"EVAL", LEASE, 1, key, holder, round(seconds * 1000)))[0])
 
-    @reporting_failures
-    def drop(self, prefix: bytes) -> None:
-        found = self._redis.scan_iter(match=prefix + b"*", count=KEYS_PER_COMMAND)
-        while keys := list(islice(found, KEYS_PER_COMMAND)):
-            self._redis.unlink(*keys)
+    def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
+        return pages(self._redis.scan_iter(match=prefix + b"*", count=PAGE))
 
     def check(self, *, durable: bool) -> None:
         check_server(self._server(), durable=durable)

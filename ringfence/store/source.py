@@ -14,94 +14,80 @@ from ringfence.graph.schema import Needs, SnapshotModel
 from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
 from ringfence.graph.timeline import Timeline
 from ringfence.store import layout, precomputed
+from ringfence.store.cache import RecordCache
 from ringfence.store.pages import KNOWN_FRAUDS, ListFormat, history_format
-from ringfence.store.records import PRESENT, id_of, id_suffix
+from ringfence.store.records import Rows, id_of, id_suffix, rows_of
 from ringfence.store.timelines import Query, read_timeline
-from ringfence.store.views import TornReadError, View
+from ringfence.store.unpacking import Unpacked, unpack
+from ringfence.store.views import View, present, read_records
 
 
 class StoreSource:
     """A `Source` for one call of `Store.read`. Its nodes are their 64-bit keys."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, cache: RecordCache | None = None) -> None:
         self.generation = view.generation
         self.schema = view.generation.schema
-        self._view = view
+        self.view, self._cache = view, cache
         self._located: dict[int, bytes] = {}
 
     def locate(self, ids: Sequence[str]) -> tuple[Tensor, NDArray[np.bool_]]:
-        keys = node_keys(ids)
-        stored = self._view.get(self.generation.keys(layout.NODE, keys))
+        nodes = node_keys(ids).view(np.int64)
         records = [
-            record if record and record[0] == PRESENT and record.endswith(id_suffix(node_id)) else b""
-            for node_id, record in zip(ids, stored, strict=True)
+            record if record.endswith(id_suffix(node_id)) else b""
+            for node_id, record in zip(ids, read_records(self.view, nodes), strict=True)
         ]
         found = np.fromiter(map(bool, records), np.bool_, len(records))
         if self.generation.retain is not None:
-            times = self.generation.records.fixed_parts(records)["time"]
+            form = self.generation.records
+            times = form.fixed_parts(rows_of(list(filter(None, records)), form.width(0)))["time"]
             found[found.copy()] = times >= self.generation.since
-        nodes = keys.view(np.int64)
         self._located.update(zip(nodes.tolist(), records, strict=True))
         return torch.from_numpy(nodes[found]), found
 
     def ids(self, nodes: Tensor) -> list[str]:
-        return list(map(id_of, self._fetch(nodes)))
+        return list(map(id_of, present(read_records(self.view, nodes.numpy()))))
 
     def subgraph(self, nodes: Tensor, needs: Needs) -> Subgraph:
-        selection, form, schema = self.generation.select(needs), self.generation.records, self.schema
-        records = [self._located.get(node, b"") for node in nodes.tolist()]
-        if not all(records):
-            records = self._fetch(nodes)
-        context = np.empty((len(records), 0), np.float32)
+        selection, form = self.generation.select(needs), self.generation.records
+        context = np.empty((len(nodes), 0), np.float32)
         levels: list[Level] = []
         hops = []
         for k in (*needs.fanouts, 0):
-            fields = form.fixed_parts(records)
-            timing = {}
-            if schema.kind == "transactions":
-                times = fields["time"].copy()
-                reported = fields["first_known"][np.arange(len(fields)), fields["label"]]
-                timing = {"times": times, "known": evidence_time(schema, times, reported)}
-                degrees = np.zeros((len(records), len(schema.relations)), np.float32)
-                if k or not levels:
-                    past = look_back(schema, self, fields["links"], times, fields["values"], k)
-                    neighbours, mask = past.neighbours, past.mask
-                if not levels:
-                    context, degrees = past.context[:, selection.context], past.degrees
+            rows = (self._neighbours if levels else self._batch)(nodes.numpy(), form.width(k))
+            if self.schema.kind == "transactions":
+                read, timing, history = self._look_back(form.fixed_parts(rows), k, scored=not levels)
+                context = context if levels else history[:, selection.context]
             else:
-                degrees = fields["degrees"].astype(np.float32)
-                if k:
-                    neighbours, mask = form.heads(records, fields["degrees"], k)
+                read, timing = unpack(form, rows, k), {}
+            labels, values, degrees, neighbours, mask = read.select(selection)
             levels.append(
                 Level(
                     nodes=nodes,
-                    values=torch.from_numpy(fields["values"][:, selection.columns].copy()),
-                    degrees=torch.from_numpy(degrees[:, selection.relations]),
-                    labels=torch.from_numpy(fields["label"].astype(np.int64)),
-                    **{name: torch.from_numpy(array) for name, array in timing.items()},
+                    values=torch.from_numpy(values),
+                    degrees=torch.from_numpy(degrees),
+                    labels=torch.from_numpy(labels),
+                    **timing,
                 )
             )
             if k:
-                present = torch.from_numpy(mask[:, selection.relations])
-                nodes, index = merge_repeats(
-                    torch.from_numpy(neighbours[:, selection.relations]), present, nodes
-                )
-                hops.append(Hop(index, present))
-                records = self._fetch(nodes)
+                exists = torch.from_numpy(mask)
+                nodes, index = merge_repeats(torch.from_numpy(neighbours), exists, nodes)
+                hops.append(Hop(index, exists))
         return Subgraph(
             levels=tuple(levels),
             hops=tuple(hops),
             context=torch.from_numpy(context),
-            legitimate_after=schema.legitimate_after,
+            legitimate_after=self.schema.legitimate_after,
             snapshot=self._snapshot(levels[0].nodes, needs.snapshot) if needs.snapshot else None,
         )
 
     def snapshot_age(self, needs: Needs) -> float | None:
         """Seconds since the graph that a snapshot model's scores come from was imported or exported."""
-        return precomputed.age(self._view, needs.snapshot) if needs.snapshot else None
+        return precomputed.age(self.view, needs.snapshot) if needs.snapshot else None
 
     def _snapshot(self, nodes: Tensor, snapshot: SnapshotModel) -> Tensor:
-        return torch.from_numpy(precomputed.read(self._view, snapshot, nodes.numpy()))
+        return torch.from_numpy(precomputed.read(self.view, snapshot, nodes.numpy()))
 
     def transactions(
         self, links: NDArray[Any], probes: NDArray[np.int64], k: int
@@ -110,6 +96,22 @@ class StoreSource:
 
     def frauds(self, links: NDArray[Any], probes: NDArray[np.int64]) -> tuple[Timeline, NDArray[np.int64]]:
         return self._timeline(KNOWN_FRAUDS, layout.FRAUDS, links, probes, 1)
+
+    def _look_back(
+        self, fields: NDArray[np.void], k: int, *, scored: bool
+    ) -> tuple[Unpacked, dict[str, Tensor], NDArray[np.float32]]:
+        """Transactions with their neighbours, their level's times and, if `scored`, their context."""
+        times, labels, links = fields["time"].copy(), fields["label"].astype(np.int64), fields["links"]
+        known = evidence_time(self.schema, times, fields["first_known"][np.arange(len(fields)), labels])
+        degrees, context = np.zeros(links.shape, np.float32), np.empty((len(fields), 0), np.float32)
+        neighbours, mask = np.empty((*links.shape, 0), np.int64), np.empty((*links.shape, 0), np.bool_)
+        if k or scored:
+            past = look_back(self.schema, self, links, times, fields["values"], k)
+            neighbours, mask = past.neighbours, past.mask
+        if scored:
+            degrees, context = past.degrees, past.context
+        timing = {"times": torch.from_numpy(times), "known": torch.from_numpy(known)}
+        return Unpacked(labels, fields["values"].copy(), degrees, neighbours, mask), timing, context
 
     def _timeline(
         self, form: ListFormat, kind: bytes, links: NDArray[Any], probes: NDArray[np.int64], k: int
@@ -122,11 +124,14 @@ class StoreSource:
             queries[number].probes += times
             queries[number].anchors.append(times[0])
         keys = self.generation.keys(kind, owners)
-        return read_timeline(self._view, form, keys, queries, k), lists.reshape(links.shape)
+        return read_timeline(self.view, form, keys, queries, k), lists.reshape(links.shape)
 
-    def _fetch(self, nodes: Tensor) -> list[bytes]:
-        stored = self._view.get(self.generation.keys(layout.NODE, nodes.numpy().view(np.uint64)))
-        records = [record for record in stored if record and record[0] == PRESENT]
-        if len(records) < len(stored):
-            raise TornReadError
-        return records
+    def _batch(self, nodes: NDArray[np.int64], width: int) -> Rows:
+        """Never from the cache: this read is what tells it of the latest writes."""
+        records = [self._located.get(node, b"") for node in nodes.tolist()]
+        return rows_of(records if all(records) else present(read_records(self.view, nodes)), width)
+
+    def _neighbours(self, nodes: NDArray[np.int64], width: int) -> Rows:
+        if self._cache and self._cache.suits(self.generation):
+            return self._cache.rows(self.view, nodes, width)
+        return rows_of(present(read_records(self.view, nodes)), width)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ringfence.errors import StoreError
-from ringfence.store.backend import STATE, TIMEOUT, Changes
+from ringfence.store.backend import PAGE, STATE, TIMEOUT, Changes
 
 _KEYS_PER_QUERY = 16_384  # SQLite allows 32,766 parameters.
 _SET_UP = """
@@ -60,13 +60,16 @@ class SqliteBackend:
             )
             return taken.rowcount == 1
 
-    def drop(self, prefix: bytes) -> None:
-        past = prefix[:-1] + bytes([prefix[-1] + 1])
-        some = "DELETE FROM entries WHERE key IN (SELECT key FROM entries WHERE key >= ? AND key < ? LIMIT ?)"
-        while True:  # In pieces, so that live writes get their turn.
-            with self._transaction("IMMEDIATE") as db:
-                if not db.execute(some, [prefix, past, _KEYS_PER_QUERY]).rowcount:
-                    return
+    def scan(self, prefix: bytes) -> Iterator[list[bytes]]:
+        least, past = prefix, prefix[:-1] + bytes([prefix[-1] + 1])
+        while True:
+            with self._transaction("DEFERRED") as db:
+                page = "SELECT key FROM entries WHERE key >= ? AND key < ? ORDER BY key LIMIT ?"
+                keys = [key for (key,) in db.execute(page, [least, past, PAGE])]
+            if not keys:
+                return
+            yield keys
+            least = keys[-1] + b"\0"
 
     def check(self, *, durable: bool) -> None:
         """SQLite never evicts, and each commit is synced."""

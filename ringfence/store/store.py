@@ -18,6 +18,7 @@ from ringfence.store.lease import Lease
 from ringfence.store.views import Draft, Reader, TornReadError
 
 if TYPE_CHECKING:
+    from ringfence.store.cache import RecordCache
     from ringfence.store.source import StoreSource
 
 T = TypeVar("T")
@@ -75,7 +76,7 @@ class Store:
         if needs.snapshot:
             self.read(lambda source: source.snapshot_age(needs))
 
-    def read(self, job: Callable[["StoreSource"], T]) -> T:
+    def read(self, job: Callable[["StoreSource"], T], cache: "RecordCache | None" = None) -> T:
         """Call `job` with a source for one generation. It is called again if a commit got in its way."""
         from ringfence.store.source import StoreSource  # Imports torch, which publishing does without.
 
@@ -85,7 +86,7 @@ class Store:
                     self.backend, self.generation() if attempt else self._latest or self.generation()
                 )
                 try:
-                    return job(StoreSource(Draft(reader, lease) if lease else reader))
+                    return job(StoreSource(Draft(reader, lease) if lease else reader, cache))
                 except TornReadError:
                     continue
         raise StoreError(_DAMAGED)

@@ -3,10 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ringfence.errors import StoreError
 from ringfence.store.backend import Backend
-from ringfence.store.layout import Generation, State
+from ringfence.store.layout import NODE, Generation, State
 from ringfence.store.lease import Lease
+from ringfence.store.records import PRESENT
 
 
 class TornReadError(StoreError):
@@ -19,7 +23,24 @@ class TornReadError(StoreError):
 class View(Protocol):
     generation: Generation
 
+    @property
+    def state(self) -> bytes | None:
+        """As it was stored at the last read."""
+
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]: ...
+
+
+def read_records(view: View, nodes: NDArray[np.int64]) -> list[bytes]:
+    """Each node's record, or nothing for one that is absent or erased."""
+    stored = view.get(view.generation.keys(NODE, nodes.view(np.uint64)))
+    return [record if record and record[0] == PRESENT else b"" for record in stored]
+
+
+def present(records: list[bytes]) -> list[bytes]:
+    """For the records of nodes that an earlier read found, or pointed to."""
+    if not all(records):
+        raise TornReadError
+    return records
 
 
 class Reader:
@@ -28,16 +49,16 @@ class Reader:
     def __init__(self, backend: Backend, generation: Generation) -> None:
         self.generation = generation
         self._backend = backend
-        self._state: bytes | None = b""
+        self.state: bytes | None = b""
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         values = self._backend.get(keys)
         state = values.pop()
-        if state != self._state:
+        if state != self.state:
             current = State.decode(state)
             if self.generation.name not in (current.generation, current.building):
                 raise TornReadError
-            self._state = state
+            self.state = state
         return values
 
 
@@ -51,6 +72,10 @@ class Draft:
         self._stored: dict[bytes, bytes | None] = {}
         self._values: dict[bytes, bytes | None] = {}
         self._changed: set[bytes] = set()
+
+    @property
+    def state(self) -> bytes | None:
+        return self._reader.state
 
     def get(self, keys: Sequence[bytes]) -> list[bytes | None]:
         """Unlike `prefetch`, this does not keep what it reads."""

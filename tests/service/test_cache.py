@@ -1,15 +1,21 @@
-"""The cache never changes an answer."""
+"""The caches of scores and of records never change an answer."""
 
 import random
+from functools import partial
+from itertools import count
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringfence.graph.build import write_graph
-from ringfence.graph.writes import NodeWrite
+from ringfence.graph.keys import node_key
+from ringfence.graph.writes import Erasure, NodeWrite
+from ringfence.scoring.scorer import score_nodes
 from ringfence.store.backend import STATE
+from ringfence.store.cache import RecordCache
 from ringfence.store.export import export
 from ringfence.store.publish import publish
 from ringfence.store.store import Store
@@ -38,12 +44,11 @@ def store(redis_url):
         yield opened
 
 
-def readers(store, champion):
+def readers(store, champion, limit=2**20):
     """Two replicas with a cache, and one with none."""
-    caches = ScoreCache(store.backend), ScoreCache(store.backend), None
-    return [
-        Reader(store, SimpleNamespace(get=lambda: champion[0]), NO_MONITOR, cache=each) for each in caches
-    ]
+    reader = partial(Reader, store, SimpleNamespace(get=lambda: champion[0]), NO_MONITOR)
+    caches = [RecordCache(store.backend, limit) for _ in range(2)]
+    return [*(reader(records=each, scores=ScoreCache(each.follower)) for each in caches), reader()]
 
 
 def assert_same_scores(reader, plain, ids):
@@ -53,17 +58,23 @@ def assert_same_scores(reader, plain, ids):
     )
 
 
-@settings(max_examples=6)
-@given(seed=st.integers(0, 10**6), room=st.sampled_from([500, 2**24]))
+@settings(max_examples=8)
+@given(
+    seed=st.integers(0, 10**6),
+    room=st.sampled_from([500, 2**24]),
+    small=st.booleans(),
+    limit=st.sampled_from([4_000, 2**20]),
+)
 def test_writes_promotions_and_publishes_across_replicas_change_no_answer(
-    store, redis_url, trained, tmp_path, monkeypatch, seed, room
+    store, redis_url, trained, tmp_path, monkeypatch, seed, room, small, limit
 ):
+    monkeypatch.setattr(cache, "MAX_SCORES", 1_000 if small else 0)
     monkeypatch.setattr(cache, "MAX_CELLS", room)
     (graph, models), rng = trained, random.Random(seed)
     start_afresh(redis_url)
     publish(graph, store)
     champion = [(0, models[seed % 2])]
-    *replicas, plain = readers(store, champion)
+    *replicas, plain = readers(store, champion, limit)
     structure, others = history(graph.schema.kind, seed, 60)
     for write in rng.sample(structure, 20) + rng.sample(others, 20) + others[:1]:
         store.write([write])
@@ -90,7 +101,11 @@ def test_only_the_nodes_near_a_write_are_scored_again(store, trained, monkeypatc
     assert 1 <= sum(scored[1:]) < 10
 
 
-def test_a_write_that_redis_lost_is_not_served_from_the_cache(store, redis_server, trained):
+@pytest.mark.parametrize("most_scores", [0, 1_000])
+def test_a_write_that_redis_lost_is_not_served_from_a_cache(
+    store, redis_server, trained, monkeypatch, most_scores
+):
+    monkeypatch.setattr(cache, "MAX_SCORES", most_scores)
     graph, models = trained
     publish(graph, store)
     replica, _, plain = readers(store, [(1, models[0])])
@@ -103,3 +118,48 @@ def test_a_write_that_redis_lost_is_not_served_from_the_cache(store, redis_serve
     redis_server.client.mset(backup)
     store.write([NodeWrite("n80", {column: 9.0}, 1)])
     assert_same_scores(replica, plain, IDS)
+
+
+@settings(max_examples=6)
+@given(seed=st.integers(0, 10**6), small=st.booleans())
+def test_a_write_and_another_threads_batch_may_come_between_any_two_reads(
+    store, redis_url, trained, seed, small
+):
+    (graph, models), rng = trained, random.Random(seed)
+    start_afresh(redis_url)
+    publish(graph, store)
+    replica, _, plain = readers(store, [(1, models[seed % 2])])
+    column, real, times = graph.schema.columns[0].name, store.backend.get, count(1)
+
+    def interrupted(keys):
+        values = real(keys)
+        if rng.random() < 0.3:
+            store.backend.get = real
+            store.write([NodeWrite(n, {column: rng.gauss(0, 9)}, next(times)) for n in rng.sample(IDS, 9)])
+            if not replica._records.follower.lock.locked() and rng.random() < 0.5:
+                replica([rng.sample(IDS, 5)])
+            store.backend.get = interrupted
+        return values
+
+    with patch.object(cache, "MAX_SCORES", 1_000 if small else 0):
+        for _ in range(8):
+            with patch.object(store.backend, "get", interrupted):
+                replica([rng.sample(IDS, 30)])
+            assert_same_scores(replica, plain, IDS[::3])
+
+
+def test_a_filled_cache_spares_every_read_of_a_neighbour(store_url, trained):
+    graph, models = trained
+    with Store(store_url) as store:
+        publish(graph, store)
+        store.write([Erasure(node_key("n99"))])
+        records = RecordCache(store.backend, 2**20)
+        list(records.fill(store.generation()))
+        with patch.object(store.backend, "get", wraps=store.backend.get) as get:
+            cached = store.read(lambda source: scores_of(models[1], source), records)
+        assert [len(call.args[0]) for call in get.call_args_list] == [20]
+        assert cached == store.read(lambda source: scores_of(models[1], source))
+
+
+def scores_of(model, source):
+    return score_nodes(model, source, source.locate(IDS[:20])[0]).tolist()

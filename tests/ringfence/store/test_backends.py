@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringfence.errors import InputError, StoreError
-from ringfence.store.backend import open_backend
+from ringfence.store.backend import drop, open_backend
 from ringfence.store.cluster import ClusterBackend
 from tests.servers import RedisServer, cluster_url, empty, free_port, wait_until
 
@@ -44,7 +44,7 @@ def test_forty_thousand_keys_go_in_one_call_and_are_dropped_by_prefix(backend):
     changes = {b"rf:x:%d" % number: b"v" for number in range(40_000)}
     assert backend.commit(None, b"state", changes | {b"rf:y:}rf:x:": b"kept"})
     assert backend.get(list(changes)) == [b"v"] * len(changes) + [b"state"]
-    backend.drop(b"rf:x:")
+    drop(backend, b"rf:x:")
     assert backend.get([*changes, b"rf:y:}rf:x:"]) == [None] * len(changes) + [b"kept", b"state"]
 
 

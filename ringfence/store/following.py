@@ -1,0 +1,83 @@
+"""Follows the journal, to tell caches which nodes' records have changed."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import chain, islice, takewhile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ringfence.graph.keys import node_keys
+from ringfence.graph.writes import Erasure, ids_of
+from ringfence.store import journal
+from ringfence.store.backend import Backend
+from ringfence.store.layout import State
+
+Written = NDArray[np.int64] | None  # Nodes, or None if any may have been written to.
+
+MOST_ENTRIES = 4096  # Further behind than this, or than MOST_BYTES, it is quicker to start again.
+MOST_BYTES = 2**21
+REMEMBERED_MOVES = 64
+READ_AHEAD = 2  # Entries that are asked for with the state, in case they exist.
+
+
+class Follower:
+    """For graphs of nodes or accounts, where a write changes only the records of the ids that it names.
+
+    Hold `lock` to call it, and to touch what its `listeners` keep.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._stored: bytes | None = None
+        self.state, self.moves, self.lock = State(), 0, threading.Lock()
+        self._recent: deque[Written] = deque(maxlen=REMEMBERED_MOVES)
+        self.listeners: list[Callable[[Written], None]] = []
+
+    def poll(self) -> None:
+        """Take in every acknowledged write."""
+        ahead = range(self.state.position + 1, self.state.position + 1 + READ_AHEAD)
+        *entries, stored = self._backend.get(list(map(journal.entry_key, ahead)))
+        if stored != self._stored:
+            self._move(stored, State.decode(stored), list(takewhile(bool, entries)))
+
+    def advance(self, seen: bytes | None) -> None:
+        """Take in the writes up to a state that another read brought."""
+        if seen == self._stored:
+            return
+        state = State.decode(seen)
+        if state.position < self.state.position or state.generation != self.state.generation:
+            self.poll()  # Another thread may have seen a later state.
+        else:
+            self._move(seen, state, [])
+
+    def since(self, moves: int) -> list[Written]:
+        """What the listeners were told after `self.moves` was `moves`."""
+        count = self.moves - moves
+        return list(islice(reversed(self._recent), count)) if count <= len(self._recent) else [None]
+
+    def _move(self, stored: bytes | None, state: State, first_entries: Sequence[bytes | None]) -> None:
+        written = self._written(self.state, state, first_entries)
+        self._stored, self.state, self.moves = stored, state, self.moves + 1
+        self._recent.append(written)
+        for listener in self.listeners:
+            listener(written)
+
+    def _written(self, old: State, new: State, first_entries: Sequence[bytes | None]) -> Written:
+        behind = new.position - old.position
+        if new.generation != old.generation or not 0 <= behind <= MOST_ENTRIES:
+            return None
+        rest = journal.entries(self._backend, old.position + len(first_entries), new.position)
+        digest, size, named = old.digest, 0, []
+        for entry in chain(first_entries[:behind], rest):
+            if entry is None or (size := size + len(entry)) > MOST_BYTES:
+                return None
+            writes = journal.writes_of(entry)
+            # An erasure also changes its neighbours' records, and does not name them.
+            if any(isinstance(write, Erasure) for write in writes):
+                return None
+            named += [node_id for write in writes for node_id in ids_of(write)]
+            digest = journal.chained(digest, entry)
+        # It differs if Redis lost writes that were seen here, and others have taken their positions.
+        return node_keys(named).view(np.int64) if digest == new.digest else None
