@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ringfence.errors import InputError
 from ringfence.graph.accounts import account_values, node_columns
 from ringfence.graph.contents import DECISION, Contents, Edges, Transfers
+from ringfence.graph.disk import chunks, running_sums, save
 from ringfence.graph.folder import FORMAT, MANIFEST, Graph, JournalMark, checksum, manifest_id
 from ringfence.graph.keys import node_keys
 from ringfence.graph.lists import Arrays, edge_lists, link_lists, transfer_lists
@@ -43,13 +44,13 @@ def write_graph(
         raise InputError(f"The column {repeated[0]!r} has the name of a derived one. Rename or ignore it.")
     with working("Writing the graph"), replacing(Path(out)) as folder:
         arrays = _node_arrays(contents)
-        arrays |= _structure_arrays(contents, arrays["keys"])
+        arrays |= _structure_arrays(contents, arrays["keys"], folder)
         if "entry_amounts" in arrays:
             totals = _write_totals(arrays["entry_amounts"], folder / "totals.npy")
         if schema.kind == "transfers":
             arrays["values"] = _with_account_values(schema, arrays, totals)
         for name, array in arrays.items():
-            np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
+            save(folder / f"{name}.npy", array, len(array), chunks(array))
         ids = pa.table({"id": contents.ids.cast(pa.large_string())}).combine_chunks()
         with pa.ipc.new_file(str(folder / "ids.arrow"), ids.schema) as file:
             file.write_table(ids)
@@ -59,14 +60,17 @@ def write_graph(
             "edges": _edge_counts(schema, arrays),
             "splits": list(contents.splits),
             "journal": journal and asdict(journal),
-            "files": {
-                path.name: {"bytes": path.stat().st_size, "xxh3": checksum(path)}
-                for path in sorted(folder.iterdir())
-            },
+            "files": describe_files(folder),
         }
         header = {"ringfence_graph": FORMAT, "id": manifest_id(manifest)}
         (folder / MANIFEST).write_text(json.dumps(header | manifest, indent=1))
     return Graph(out)
+
+
+def describe_files(folder: Path) -> dict[str, dict[str, int | str]]:
+    """For a manifest."""
+    paths = sorted(folder.iterdir())
+    return {path.name: {"bytes": path.stat().st_size, "xxh3": checksum(path)} for path in paths}
 
 
 def check_replaceable(out: Path) -> None:
@@ -130,10 +134,10 @@ def _node_arrays(contents: Contents) -> Arrays:
     return arrays
 
 
-def _structure_arrays(contents: Contents, keys: NDArray[np.uint64]) -> Arrays:
+def _structure_arrays(contents: Contents, keys: NDArray[np.uint64], scratch: Path) -> Arrays:
     schema, structure = contents.schema, contents.structure
     if isinstance(structure, Edges):
-        return edge_lists(structure, keys, len(schema.relations))
+        return edge_lists(structure, keys, len(schema.relations), scratch)
     if isinstance(structure, Transfers):
         return transfer_lists(structure, keys)
     return link_lists(structure, keys, contents.values[:, schema.amount_columns].astype(np.float32))
@@ -141,14 +145,8 @@ def _structure_arrays(contents: Contents, keys: NDArray[np.uint64]) -> Arrays:
 
 def _write_totals(amounts: NDArray[np.float32], path: Path) -> NDArray[np.int64]:
     """Streamed to disk, since the totals are the largest thing in a folder."""
-    running = np.zeros((1, term_count(amounts.shape[1])), "<i8")
-    with path.open("wb") as file:
-        header = {"descr": "<i8", "fortran_order": False, "shape": (len(amounts) + 1, running.size)}
-        np.lib.format.write_array_header_1_0(file, header)
-        file.write(running.tobytes())
-        for at in range(0, len(amounts), _CHUNK):
-            running = running[-1] + terms(amounts[at : at + _CHUNK]).cumsum(axis=0)
-            file.write(running.tobytes())
+    zero = np.zeros((1, term_count(amounts.shape[1])), np.int64)
+    save(path, zero, len(amounts) + 1, running_sums(zero, map(terms, chunks(amounts, _CHUNK))))
     return np.asarray(np.load(path, mmap_mode="r"))
 
 

@@ -1,49 +1,62 @@
 """Edges, transfers and links, sorted into the ordered lists of a graph folder."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ringfence.graph.contents import Edges, Links, Transfers
+from ringfence.graph.disk import Spill, chunks, release
 from ringfence.graph.keys import NO_LINK
 
 Arrays = dict[str, NDArray[Any]]
-_CHUNK = 1 << 21
+_CHUNK = 1 << 20
+_MARKS = 1 << 10  # Taken from each sorted run, to find where to cut them all.
 _TIED_RUNS = 1 << 13  # Sorted at once; few enough to stay in the cache.
 _LOW = np.uint64(0xFFFFFFFF)
 
 
-def edge_lists(edges: Edges, keys: NDArray[np.uint64], relations: int) -> Arrays:
+def edge_lists(edges: Edges, keys: NDArray[np.uint64], relations: int, scratch: Path) -> Arrays:
     """Each list is ordered by the XOR of its two ends' keys, a hash of the edge's external ids.
 
     So a node's first k neighbours are a fair sample, and the same one in every import and store.
     """
-    count = len(edges.src)
-    pairs = np.empty(2 * count, np.uint64)
-    for start in range(0, count, _CHUNK):
-        part = slice(start, min(start + _CHUNK, count))
-        src, dst, relation = edges.src[part], edges.dst[part], edges.relation[part]
-        pairs[:count][part] = _pack(src.astype(np.int64) * relations + relation, dst)
-        pairs[count:][part] = _pack(dst.astype(np.int64) * relations + relation, src)
-    pairs.sort()
-
     lengths = np.zeros(len(keys) * relations + 1, np.int64)
-    members = np.empty(len(pairs), np.int32)
-    start = filled = 0
-    while start < len(pairs):
-        # A chunk ends where a list does.
-        end = int(pairs.searchsorted(pairs[min(start + _CHUNK, len(pairs)) - 1] | _LOW, side="right"))
-        lists, others = _unpack(pairs[start:end][_starts(pairs[start:end])])
-        first = lists[0]
-        apart = lists // relations != others
-        lists, others = lists[apart], others[apart]
-        order = _grouped(lists, np.argsort(keys[lists // relations] ^ keys[others]))
-        members[filled : filled + len(order)] = others[order]
-        counts = np.bincount(lists - first)
-        lengths[first + 1 : first + 1 + len(counts)] = counts
-        start, filled = end, filled + len(order)
-    return {"offsets": lengths.cumsum(), "members": members[:filled]}
+    with Spill(scratch, np.int32) as members:
+        for pairs in _sorted_pairs(edges, relations, scratch):
+            lists, others = _unpack(pairs[_starts(pairs)])
+            first = lists[0]
+            apart = lists // relations != others
+            lists, others = lists[apart], others[apart]
+            members.append(others[_grouped(lists, np.argsort(keys[lists // relations] ^ keys[others]))])
+            counts = np.bincount(lists - first)
+            lengths[first + 1 : first + 1 + len(counts)] = counts
+        return {"offsets": lengths.cumsum(out=lengths), "members": members.mapped()}
+
+
+def _sorted_pairs(edges: Edges, relations: int, scratch: Path) -> Iterator[NDArray[np.uint64]]:
+    """Each edge's two (list, member) pairs, in order and some whole lists at a time: a merge sort on disk."""
+    marks, columns = [np.array([~np.uint64(0)])], (edges.src, edges.dst, edges.relation)
+    with Spill(scratch, np.uint64) as spill:
+        for src, dst, relation in zip(*(chunks(each, _CHUNK) for each in columns), strict=True):
+            ends = np.stack([src, dst]).astype(np.int64)
+            run = np.sort(_pack(ends * relations + relation, ends[::-1]), axis=None)
+            marks.append(run[:: max(2 * _CHUNK // _MARKS, 1)].copy())
+            spill.append(run)
+        pairs = spill.mapped()
+    limits = np.unique(np.sort(np.concatenate(marks))[::-_MARKS] | _LOW)
+    cuts = [
+        2 * _CHUNK * number + np.concatenate([[0], run.searchsorted(limits, side="right")])
+        for number, run in enumerate(chunks(pairs, 2 * _CHUNK))
+    ]
+    for starts, stops in pairwise(np.transpose(cuts)):
+        merged = np.concatenate([pairs[start:stop] for start, stop in zip(starts, stops, strict=True)])
+        release(pairs)
+        if len(merged):
+            yield np.sort(merged)
 
 
 def transfer_tie(src_key: Any, dst_key: Any, fingerprint: Any) -> Any:

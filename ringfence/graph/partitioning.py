@@ -2,18 +2,19 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ringfence.errors import InputError
-from ringfence.graph.build import check_replaceable, replacing
+from ringfence.graph.build import check_replaceable, describe_files, replacing
 from ringfence.graph.dgl import metis
-from ringfence.graph.folder import MANIFEST, Graph, checksum
+from ringfence.graph.disk import running_sums, save
+from ringfence.graph.folder import MANIFEST, Graph
 from ringfence.graph.lists import Arrays
 from ringfence.graph.partition import FORMAT, count_parts, part_file
 from ringfence.progress import progress
@@ -98,11 +99,12 @@ def _write_part(graph: Graph, folder: Path, part: int, rows: Indices, lists: Ind
             continue
         whole, path = graph.array(name), folder / part_file(part, name)
         if name in _PER_NODE:
-            _save(path, whole, len(rows), (whole[chunk] for chunk in _chunks(rows)))
+            save(path, whole, len(rows), (whole[chunk] for chunk in _chunks(rows)))
         elif name in _PER_ENTRY:
-            _save(path, whole, offsets[-1], (whole[chunk] for chunk in _entries(graph, lists)))
+            save(path, whole, offsets[-1], (whole[chunk] for chunk in _entries(graph, lists)))
         else:
-            _save(path, whole, offsets[-1] + 1, _summed_again(whole, _entries(graph, lists)))
+            terms = (whole[chunk + 1] - whole[chunk] for chunk in _entries(graph, lists))
+            save(path, whole, offsets[-1] + 1, running_sums(np.zeros_like(whole[:1]), terms))
 
 
 def _chunks(indices: Indices) -> list[Indices]:
@@ -116,27 +118,7 @@ def _entries(graph: Graph, lists: Indices) -> Iterator[Indices]:
         yield from _chunks((starts - (lengths.cumsum() - lengths)).repeat(lengths) + np.arange(lengths.sum()))
 
 
-def _summed_again(sums: NDArray[Any], entries: Iterable[Indices]) -> Iterator[NDArray[Any]]:
-    """Running sums over some entries, from those over all of them."""
-    running = np.zeros_like(sums[:1])
-    yield running
-    for chunk in filter(len, entries):
-        running = running[-1] + (sums[chunk + 1] - sums[chunk]).cumsum(axis=0)
-        yield running
-
-
-def _save(path: Path, like: NDArray[Any], length: int, chunks: Iterable[NDArray[Any]]) -> None:
-    with path.open("wb") as file:
-        header = {"descr": like.dtype.str, "fortran_order": False, "shape": (int(length), *like.shape[1:])}
-        np.lib.format.write_array_header_1_0(file, header)
-        for chunk in chunks:
-            file.write(chunk.tobytes())
-
-
 def _write_manifest(graph: Graph, folder: Path, parts: int, method: Method) -> None:
-    files = {
-        path.name: {"bytes": path.stat().st_size, "xxh3": checksum(path)} for path in sorted(folder.iterdir())
-    }
     manifest = {
         "ringfence_partition": FORMAT,
         "id": graph.id,
@@ -147,6 +129,6 @@ def _write_manifest(graph: Graph, folder: Path, parts: int, method: Method) -> N
         "splits": list(graph.splits),
         "newest_time": graph.newest_time,
         "journal": graph.journal and asdict(graph.journal),
-        "files": files,
+        "files": describe_files(folder),
     }
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))

@@ -9,7 +9,8 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ringfence.graph.schema import DAY, Column
+from ringfence.graph.disk import Spill
+from ringfence.graph.schema import DAY, Column, ColumnKind
 from ringfence.tables.cells import MAX_NUMBER, as_category_name
 from ringfence.tables.inference import Kinds
 from ringfence.tables.reading import Notation
@@ -27,31 +28,38 @@ def read_features(
 ) -> tuple[tuple[Column, ...], NDArray[np.float32]]:
     """The columns and their [rows, columns] values. Given `times`, a date counts the days before its row."""
     columns = []
-    values = np.empty((len(table), len(kinds)), np.float32)
-    for place, (name, kind) in enumerate(kinds.items()):
-        names: list[str] = []
-        use: str = kind
-        if kind == "number":
-            parsed = read_numbers(table, name, notation)
-        elif kind == "date":
-            if (dates := _plain_moments(table[name])) is None:
-                dates = table.parse(name, notation.parser(name, kind), pl.Int64, _ADVICE)
-            # NumPy divides as Python does; polars multiplies by the reciprocal, which can differ by a bit.
-            span = dates if times is None else pl.Series(times) - dates
-            parsed = pl.Series(span.cast(pl.Float64).to_numpy() / DAY, nan_to_null=True)
-            use = "date, as days since 1970" if times is None else "date, as days before the transaction"
-        else:
-            parsed = table.parse(name, notation.parser(name, kind), pl.Float64, _ADVICE)
-        if kind == "category":
-            names = category_names(table, name)
-            use = f"category, {counted(len(names), 'value')}"
-            warn_of_spellings(table, name, names[:1000])
-        if missing := parsed.null_count():
-            use += f", {missing:,} missing"
-        table.uses[name] = use
-        values[:, place] = parsed.to_numpy()
-        columns.append(Column(name, kind, tuple(names[:NAMED_CATEGORIES])))
-    return tuple(columns), values
+    with Spill(table.scratch, np.float32) as values:
+        for name, kind in kinds.items():
+            column, parsed = _read_feature(table, name, kind, notation, times)
+            columns.append(column)
+            values.append(parsed.to_numpy())
+        return tuple(columns), values.mapped().reshape(len(kinds), len(table)).T
+
+
+def _read_feature(
+    table: Table, name: str, kind: ColumnKind, notation: Notation, times: NDArray[np.int64] | None
+) -> tuple[Column, pl.Series]:
+    names: list[str] = []
+    use: str = kind
+    if kind == "number":
+        parsed = read_numbers(table, name, notation)
+    elif kind == "date":
+        if (dates := _plain_moments(table[name])) is None:
+            dates = table.parse(name, notation.parser(name, kind), pl.Int64, _ADVICE)
+        # NumPy divides as Python does; polars multiplies by the reciprocal, which can differ by a bit.
+        span = dates if times is None else pl.Series(times) - dates
+        parsed = pl.Series(span.cast(pl.Float64).to_numpy() / DAY, nan_to_null=True)
+        use = "date, as days since 1970" if times is None else "date, as days before the transaction"
+    else:
+        parsed = table.parse(name, notation.parser(name, kind), pl.Float64, _ADVICE)
+    if kind == "category":
+        names = category_names(table, name)
+        use = f"category, {counted(len(names), 'value')}"
+        warn_of_spellings(table, name, names[:1000])
+    if missing := parsed.null_count():
+        use += f", {missing:,} missing"
+    table.uses[name] = use
+    return Column(name, kind, tuple(names[:NAMED_CATEGORIES])), parsed
 
 
 def read_numbers(table: Table, column: str, notation: Notation) -> pl.Series:

@@ -3,13 +3,18 @@
 import csv
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
+from typing import cast
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
+from numpy.typing import NDArray
 
 from ringfence.errors import InputError
+from ringfence.graph.disk import Spill, release
 from ringfence.progress import progress
 from ringfence.tables.cells import BLANKS
 from ringfence.tables.delimited import read_delimited, swallowed_rows
@@ -19,18 +24,32 @@ from ringfence.tables.table import Table
 from ringfence.tables.wording import listed
 
 MAX_COLUMNS = 10_000
-BATCH_ROWS = 2**20
+BATCH_ROWS, BATCH_CELLS = 2**20, 2**22
 
 
-def read_table(path: Path, encoding: str = "utf-8") -> Table:
-    parts = list(progress(read_parts(path, encoding), "Reading rows"))
-    frame = pl.concat([part.frame for part in parts], how="diagonal_relaxed")
+def read_table(path: Path, encoding: str = "utf-8", scratch: Path | None = None) -> Table:
+    """The cells are kept on disk, in a file with no name in `scratch`, and mapped."""
+    places, ends = [], [0]
+    with Spill(scratch, np.uint8) as spill:
+        for part in progress(read_parts(path, encoding), "Reading rows"):
+            spill.append(np.frombuffer(part.frame.write_ipc_stream(None).getbuffer(), np.uint8))
+            places.append(part.places)
+            ends.append(len(spill))
+        mapped = spill.mapped()
+    frame = pl.concat([_mapped_frame(mapped[a:b]) for a, b in pairwise(ends)], how="diagonal_relaxed")
     if frame.is_empty():
         raise InputError(f"{path} has no rows.")
-    table = Table(path.name, frame, pl.concat([part.places for part in parts]), warnings=parts[0].warnings)
+    table = Table(path.name, frame, pl.concat(places), warnings=part.warnings, mapped=mapped, scratch=scratch)
     if str(frame.item(-1, 0)).lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
         table.warnings.append(f"{table.name}: the last row looks like a row of totals. If it is, remove it.")
     return table
+
+
+def _mapped_frame(stream: NDArray[np.uint8]) -> pl.DataFrame:
+    cells = pa.ipc.open_stream(pa.py_buffer(stream)).read_all()
+    frame = cast(pl.DataFrame, pl.from_arrow(cells, rechunk=False))
+    release(stream)
+    return frame
 
 
 def read_parts(path: Path, encoding: str = "utf-8") -> Iterator[Table]:
@@ -91,11 +110,12 @@ def _batches(file: Path, encoding: str) -> Iterator[Batch]:
 
 
 def _parquet(file: Path, encoding: str) -> Iterator[Batch]:
-    with pyarrow.parquet.ParquetFile(file) as reader:
+    with pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False) as reader:
         names = column_names(file, reader.schema_arrow.names)
         schema = pa.schema(zip(names, map(_in_utc, reader.schema_arrow.types), strict=True))
         first = 1
-        batches = reader.iter_batches(BATCH_ROWS) if reader.metadata.num_rows else [reader.read()]
+        rows = min(BATCH_ROWS, BATCH_CELLS // max(len(names), 1) + 1)
+        batches = reader.iter_batches(rows) if reader.metadata.num_rows else [reader.read()]
         for batch in batches:
             frame = pl.DataFrame(batch.rename_columns(names).cast(schema))
             yield frame, pl.int_range(first, first + len(batch), eager=True)

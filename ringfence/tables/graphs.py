@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Edges
+from ringfence.graph.disk import Spill, chunks
 from ringfence.graph.schema import ONLY_RELATION, Schema
 from ringfence.progress import progress
 from ringfence.tables.cells import as_category_name
@@ -67,7 +69,7 @@ def import_graph(
     columns, values = read_features(table, kinds, notation)
     found = read_labels(sources, index, notation, options)
     parts = read_splits(splits_table, index, id)
-    relations, structure = _read_edges(chain([first], edge_parts), index, src, dst, relation)
+    relations, structure = _read_edges(chain([first], edge_parts), index, src, dst, relation, inputs.scratch)
     if relation is not None:
         warn_of_spellings(first, relation, relations)
 
@@ -87,29 +89,39 @@ def import_graph(
 
 
 def _read_edges(
-    parts: Iterable[Table], index: Index, src: str, dst: str, relation: str | None
+    parts: Iterable[Table], index: Index, src: str, dst: str, relation: str | None, scratch: Path
 ) -> tuple[tuple[str, ...], Edges]:
-    """The relations in order of name, and the edges. Only one part's text is in memory at a time."""
+    """The relations in order of name, and the edges, on disk. Only one part is in memory at a time."""
     names: list[str] = []
-    sources, targets, codes = [], [], []
-    for part in progress(parts, "Reading edges"):
-        if lacking := {src, dst, relation or src}.difference(part.frame.columns):
-            raise part.lacks(f"column {quoted(lacking.pop())} in some of its rows")
-        sources.append(index.locate(part, src))
-        targets.append(index.locate(part, dst))
-        if relation is None:
-            codes.append(np.zeros(len(part), np.int16))
-            continue
-        cells = part.parse(relation, as_category_name, pl.String)
-        part.check(relation, cells.is_null(), "is empty")
-        names += set(cells.unique().head(MAX_RELATIONS + 1)).difference(names)
-        if len(names) > MAX_RELATIONS:
-            raise InputError(
-                f"{part.name}: column {quoted(relation)} has more than {MAX_RELATIONS} relations. "
-                "Merge some, or pass it to --ignore."
+    with (
+        Spill(scratch, np.int32) as sources,
+        Spill(scratch, np.int32) as targets,
+        Spill(scratch, np.int8) as as_met,
+        Spill(scratch, np.int16) as by_name,
+    ):
+        for part in progress(parts, "Reading edges"):
+            if lacking := {src, dst, relation or src}.difference(part.frame.columns):
+                raise part.lacks(f"column {quoted(lacking.pop())} in some of its rows")
+            sources.append(index.locate(part, src))
+            targets.append(index.locate(part, dst))
+            as_met.append(
+                np.zeros(len(part), np.int8) if relation is None else _relations(part, relation, names)
             )
-        codes.append(Index(pl.Series(names, dtype=pl.String), part.name).rows(cells).astype(np.int16))
-    names = names or [ONLY_RELATION]
-    ranks = np.argsort(np.argsort(names)).astype(np.int16)
-    relations = np.concatenate([ranks[part] for part in codes])
-    return tuple(sorted(names)), Edges(np.concatenate(sources), np.concatenate(targets), relations)
+        names = names or [ONLY_RELATION]
+        ranks = np.argsort(np.argsort(names)).astype(np.int16)
+        for codes in chunks(as_met.mapped()):
+            by_name.append(ranks[codes])
+        return tuple(sorted(names)), Edges(sources.mapped(), targets.mapped(), by_name.mapped())
+
+
+def _relations(part: Table, column: str, names: list[str]) -> NDArray[np.int32]:
+    """Each edge's place in `names`, to which new relations are added."""
+    cells = part.parse(column, as_category_name, pl.String)
+    part.check(column, cells.is_null(), "is empty")
+    names += set(cells.unique().head(MAX_RELATIONS + 1)).difference(names)
+    if len(names) > MAX_RELATIONS:
+        raise InputError(
+            f"{part.name}: column {quoted(column)} has more than {MAX_RELATIONS} relations. "
+            "Merge some, or pass it to --ignore."
+        )
+    return Index(pl.Series(names, dtype=pl.String), part.name).rows(cells)

@@ -38,11 +38,13 @@ class Inputs:
     def __init__(self, out: File, options: ImportOptions) -> None:
         check_replaceable(Path(out))
         self._out = Path(out)
+        # Not the system's temporary folder, which is often small or in memory.
+        self.scratch = next(filter(Path.is_dir, self._out.resolve().parents))
         self.options = options
         self._tables: list[Table] = []
 
     def open(self, file: File) -> Table:
-        return self.add(read_table(Path(file), self.options.encoding))
+        return self.add(read_table(Path(file), self.options.encoding, self.scratch))
 
     def open_optional(self, file: File | None) -> Table | None:
         return None if file is None else self.open(file)

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ringfence.graph.contents import Contents
+from ringfence.graph.disk import release
 from ringfence.tables.wording import quoted
 
 SUSPECT_AUROC = 0.98
@@ -22,10 +23,11 @@ def leak_warnings(contents: Contents) -> Iterator[str]:
     if len(members) < 2:
         return
     labels = np.repeat(np.arange(len(members)), [len(rows) for rows in members])
-    sample = contents.values[np.concatenate(members)]
-    for column, values in zip(contents.schema.columns, sample.T, strict=True):
+    sample = np.concatenate(members)
+    for column, cells in zip(contents.schema.columns, contents.values.T, strict=True):
         # Being missing can be the leak, as with the date of a chargeback.
-        values = np.nan_to_num(values, nan=-np.inf)
+        values = np.nan_to_num(cells[sample], nan=-np.inf)
+        release(cells)
         if column.kind == "category":
             auroc = _auroc(_held_out_means(values, labels), labels[1::2])
         else:

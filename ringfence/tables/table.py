@@ -1,8 +1,9 @@
-"""A user's table in memory: its cells, where each row came from, and what became of each column."""
+"""A user's table: its cells, where each row came from, and what became of each column."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ringfence.errors import InputError
+from ringfence.graph.disk import release
 from ringfence.graph.schema import MAX_ID_BYTES
 from ringfence.tables.cells import CellError, as_id
 from ringfence.tables.wording import counted, listed, plain, quoted, words
@@ -26,11 +28,14 @@ class Table:
     ignored: list[str] = field(default_factory=list)
     secret: set[str] = field(default_factory=set)  # Columns whose values no message may show.
     warnings: list[str] = field(default_factory=list)
+    mapped: NDArray[np.uint8] | None = None  # The bytes under `frame`, if those are on disk.
+    scratch: Path | None = None  # A folder with room for as much again.
 
     def __len__(self) -> int:
         return len(self.places)
 
     def __getitem__(self, column: str) -> pl.Series:
+        release(self.mapped)  # So memory holds the columns in use, and not all that were ever read.
         return self.frame.get_column(column)
 
     @property

@@ -1,0 +1,75 @@
+"""Arrays that may be too large for memory, and so are written and read a piece at a time."""
+
+import mmap
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+CHUNK_BYTES = 1 << 24
+
+
+class Spill:
+    """Collects arrays in a file with no name, whose space is freed once nothing maps it."""
+
+    def __init__(self, folder: Path | None, dtype: DTypeLike) -> None:
+        self._folder, self._dtype = folder, np.dtype(dtype)
+
+    def __enter__(self) -> Self:
+        self._file = TemporaryFile(dir=self._folder)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def __len__(self) -> int:
+        return self._file.tell() // self._dtype.itemsize
+
+    def append(self, array: NDArray[Any]) -> None:
+        self._file.write(np.ascontiguousarray(array, self._dtype).data)
+
+    def mapped(self) -> NDArray[Any]:
+        """All that was appended, flat and read-only."""
+        if not len(self):
+            return np.empty(0, self._dtype)
+        self._file.flush()
+        return np.ndarray(len(self), self._dtype, _Mapping(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+class _Mapping(mmap.mmap):
+    """Of a `Spill`. Other mappings may hold changes, which releasing would lose."""
+
+
+def release(array: object) -> None:
+    """If `array` is a view of a spill, what was read of it stops counting as this process's memory."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    if isinstance(array, _Mapping):
+        array.madvise(mmap.MADV_DONTNEED)
+
+
+def chunks(array: NDArray[Any], rows: int | None = None) -> Iterator[NDArray[Any]]:
+    """Consecutive rows, each lot released when the next is asked for."""
+    rows = rows or CHUNK_BYTES // max(array[:1].nbytes, 1) + 1
+    for start in range(0, len(array), rows):
+        yield array[start : start + rows]
+        release(array)
+
+
+def running_sums(zero: NDArray[Any], pieces: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    """The one row `zero`, and then the cumulative sums of the `pieces` joined."""
+    yield (running := zero)
+    for piece in filter(len, pieces):
+        yield (running := running[-1] + piece.cumsum(axis=0))
+
+
+def save(path: Path, like: NDArray[Any], length: int, pieces: Iterable[NDArray[Any]]) -> None:
+    """What `np.save` would write of the `pieces` joined: `length` rows `like` those given."""
+    shape, descr = (int(length), *like.shape[1:]), np.lib.format.dtype_to_descr(like.dtype)
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": shape})
+        for piece in pieces:
+            file.write(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
