@@ -28,7 +28,8 @@ def test_the_layer_sums_each_relations_own_mlp_over_the_pairs(relations):
         v, relation = divmod(place, relations)
         weights = torch.hstack([layer.target.weight, layer.neighbour.weight])
         first = (weights @ torch.cat([near[v], far[u]]) + layer.target.bias).view(relations, 1, -1)
-        total[v] += layer.messages[relation](first[relation])[0]
+        message = layer.messages[relation](first[relation])
+        total[v] += (layer.message_norm(message) if relations == 1 else message)[0]
 
     torch.testing.assert_close(layer(near, far, edges), torch.selu(layer.norm(layer.output(total) + near)))
 
