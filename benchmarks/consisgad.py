@@ -6,8 +6,6 @@ DATA may hold amazon_upu, yelpchi and tolokers, the nine graphs of the paper's T
 four sets as DGL files named amazon, yelp, tfinance and tsocial. Whatever it lacks is left out.
 """
 
-import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import product
@@ -18,15 +16,14 @@ import pandas as pd
 import torch
 from sklearn.metrics import average_precision_score, f1_score, roc_auc_score
 
-from benchmarks import homophily
-from benchmarks.full_batch import fit_full_batch
+from benchmarks import homophily, table_8
 from benchmarks.studies import Bench, Trial, parser
 from ringfence.graph.folder import Graph
 from ringfence.graph.source import FolderSource
 from ringfence.models.consisgad import ConsisGAD
 from training.consisgad import ConsisGADConfig, Run, fit_consisgad
 from training.presets import PRESETS
-from training.spread import draw_dots, draw_lines, markdown, summarise
+from training.spread import draw_dots, draw_lines, label_rate_axis, markdown, summarise
 
 FIGURES = ["auroc", "auprc", "macro_f1"]
 STEPS_AN_EPOCH = 128
@@ -66,35 +63,6 @@ SWEEPS = {
     "fraud_threshold": (0.79, 0.85, 0.91),
 }
 
-TABLE_8 = {
-    "cora": 86.32,
-    "citeseer": 75.83,
-    "pubmed": 89.39,
-    "chameleon": 44.82,
-    "wisconsin": 86.47,
-    "texas": 83.24,
-    "cornell": 83.51,
-    "cornell_fsgnn": 83.51,  # The files that the paper used, whose nodes are those of Texas.
-    "squirrel": 33.08,
-    "actor": 37.38,
-}
-# The protocol is the paper's: its backbone with two layers and nothing else changed, on row-normalised
-# features, in full batches for up to 1,500 steps with a patience of 100, and its grid of rates and decays.
-# The step and the point of the grid are both chosen by validation accuracy.
-TWO_LAYERS = replace(
-    ConsisGADConfig(**PRESETS["published"] | ALONE),
-    scaling="shares",
-    fanouts=("all", "all"),
-    steps=1500,
-    patience=100,
-)
-GRID = {
-    f"{rate}, {decay}": replace(TWO_LAYERS, learning_rate=rate, weight_decay=decay)
-    for rate, decay in product((0.1, 0.01, 0.001), (0.01, 0.001, 0.0001))
-}
-SPLITS = 10
-TUNING_NODES = 2000  # The grid is tried on as many splits as it takes to have this many validation nodes.
-
 
 @dataclass(frozen=True)
 class Watched:
@@ -107,8 +75,8 @@ def measure(trial: Trial, graph: Graph, device: torch.device) -> dict[str, Any]:
     labels, (train, val, test) = graph.labels, trial.rows(graph)
     source = FolderSource(graph, np.isin(np.arange(len(graph)), train), device=device)
     torch.manual_seed(trial.seed)
-    if trial.graph in TABLE_8:
-        best = fit_full_batch(source, train, val, trial.config)
+    if trial.graph in table_8.PUBLISHED:
+        best = table_8.fit_full_batch(source, train, val, trial.config)
         right = predict(best.model, source, test).argmax(1) == labels[test]
         return {"val_accuracy": best.merit, "accuracy": right.mean(), "step": best.step}
     if isinstance(trial.config, Watched):
@@ -153,10 +121,6 @@ def watch(run: Run, test: np.ndarray) -> dict[str, Any]:
     return {"curve": curve, "edges": homophily.edge_map(model, run.source, test)}
 
 
-def split_trials(graph: str, point: str, splits: int) -> list[Trial]:
-    return [Trial(graph, f"s{n}", n, GRID[point], tags={"rate, decay": point}) for n in range(splits)]
-
-
 class Studies:
     def __init__(self, bench: Bench, base: str, epochs: int) -> None:
         self.bench, self.base, self.epochs = bench, base, epochs
@@ -195,11 +159,14 @@ class Studies:
                 self.graphs, RATES, list(ABLATIONS)[:2], self.bench.seeds
             )
         )
+
+        def paint(axes: Any, own: pd.DataFrame) -> None:
+            draw_lines(axes, own, "labels", "auprc", "variant")
+            label_rate_axis(axes, RATES)
+
         if len(runs):
             self.bench.write("label-rate", markdown(summarise(runs, ["graph", "labels", "variant"], FIGURES)))
-            self.by_graph(
-                "label-rate", runs, lambda axes, own: draw_lines(axes, own, "labels", "auprc", "variant")
-            )
+            self.by_graph("label-rate", runs, paint)
 
     def sensitivity(self) -> None:
         runs = self.bench.run(
@@ -210,7 +177,7 @@ class Studies:
 
         def paint(axes: Any, setting: str) -> None:
             draw_lines(axes, runs[runs["setting"] == setting], "value", "auroc", "graph")
-            axes.set(xlabel=setting)
+            axes.set(xlabel=setting, xscale="log" if setting.endswith("weight") else "linear")
 
         if len(runs):
             self.bench.write("sensitivity", markdown(summarise(runs, ["setting", "graph", "value"], FIGURES)))
@@ -240,32 +207,12 @@ class Studies:
         bench = self.bench
         for name, graphs, paint in [
             ("homophily", self.graphs, homophily.draw_ratios),
-            ("neighbour-labels", bench.having(list(TABLE_8)[3:]), homophily.draw_neighbour_labels),
+            ("neighbour-labels", bench.having(list(table_8.PUBLISHED)[3:]), homophily.draw_neighbour_labels),
         ]:
             if graphs:
                 bench.draw(
                     name, graphs, lambda axes, graph, paint=paint: paint(axes, bench.graph(graph), graph)
                 )
-
-    def tune(self) -> dict[str, str]:
-        """The best point of the grid, for each of Table 8's graphs whose runs are all done."""
-        trials = []
-        for graph in self.bench.having(TABLE_8):
-            val = split_trials(graph, next(iter(GRID)), 1)[0].rows(self.bench.graph(graph))[1]
-            splits = min(math.ceil(TUNING_NODES / len(val)), SPLITS)
-            trials += [trial for point in GRID for trial in split_trials(graph, point, splits)]
-        tried, wanted = self.bench.run(trials), Counter(trial.graph for trial in trials)
-        return {
-            graph: runs.groupby("rate, decay", sort=False)["val_accuracy"].mean().idxmax()
-            for graph, runs in (tried.groupby("graph", sort=False) if len(tried) else ())
-            if len(runs) == wanted[graph]
-        }
-
-    def table_8(self) -> None:
-        runs = self.bench.run(trial for best in self.tune().items() for trial in split_trials(*best, SPLITS))
-        if len(runs):
-            table = summarise(runs, ["graph", "rate, decay"], ["val_accuracy", "accuracy"])
-            self.bench.write("table-8", markdown(table.assign(published=table["graph"].map(TABLE_8))))
 
     def by_graph(self, name: str, runs: pd.DataFrame, paint: Callable[[Any, pd.DataFrame], None]) -> None:
         def panel(axes: Any, graph: str) -> None:
@@ -276,7 +223,7 @@ class Studies:
 
 
 STUDIES: dict[str, Callable[[Studies], None]] = {
-    "table-8": Studies.table_8,
+    "table-8": lambda studies: table_8.study(studies.bench),
     "ablations": lambda studies: studies.variants("ablations", ABLATIONS),
     "augmentations": lambda studies: studies.variants("augmentations", NOISES),
     "backbones": lambda studies: studies.variants("backbones", BACKBONES),
@@ -293,6 +240,8 @@ if __name__ == "__main__":
     )
     options.add_argument("--epochs", type=int, default=100, help="of the published schedule")
     arguments = options.parse_args()
-    studies = Studies(Bench(arguments, measure), arguments.base, arguments.epochs)
+    studies = Studies(
+        Bench(arguments, measure, [*FRAUD_SETS, *table_8.PUBLISHED]), arguments.base, arguments.epochs
+    )
     for study in arguments.studies:
         STUDIES[study](studies)

@@ -120,8 +120,8 @@ def generalisation(bench: Bench) -> None:
     runs = variant_runs(bench, parts, bench.having(["cora"]))
 
     def paint(axes: Any, run: Any) -> None:
-        for name in ("train_loss", "val_loss"):
-            axes.plot(*np.transpose(getattr(run, name)), label=name)
+        for label, curve in (("training nodes", run.train_loss), ("validation nodes", run.val_loss)):
+            axes.plot(*np.transpose(curve), label=label)
         axes.set(title=run.variant, xlabel="epoch", ylabel="cross-entropy", ylim=(0, 2))
 
     if len(runs):
@@ -185,6 +185,6 @@ STUDIES: dict[str, Callable[[Bench], None]] = {
 
 if __name__ == "__main__":
     arguments = parser(__doc__, STUDIES).parse_args()
-    bench = Bench(arguments, measure)
+    bench = Bench(arguments, measure, list(AUTHORS))
     for study in arguments.studies:
         STUDIES[study](bench)

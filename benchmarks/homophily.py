@@ -38,7 +38,10 @@ def draw_neighbour_labels(axes: Axes, graph: Graph, title: str) -> None:
     near, far = labelled_edges(graph)
     counts = np.zeros((len(graph.schema.classes),) * 2)
     np.add.at(counts, (graph.labels[near], graph.labels[far]), 1)
-    axes.imshow(counts / counts.sum(1, keepdims=True).clip(min=1), cmap="Blues", vmin=0, vmax=0.8)
+    shares = counts / counts.sum(1, keepdims=True).clip(min=1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), share in np.ndenumerate(shares):
+        axes.text(column, row, f"{share:.0%}", ha="center", va="center", color="w" if share > 0.6 else "k")
     axes.set(title=title, xlabel="neighbour's class", ylabel="node's class")
 
 

@@ -59,9 +59,16 @@ Measure = Callable[[Trial, Graph, torch.device], dict[str, Any]]
 class Bench:
     """Runs trials until its time is up, and keeps each one's figures in a file of its own."""
 
-    def __init__(self, arguments: argparse.Namespace, measure: Measure) -> None:
+    def __init__(self, arguments: argparse.Namespace, measure: Measure, sets: Sequence[str]) -> None:
+        """`sets` names the data sets that the studies know."""
         self.data, self.out, self.seeds = arguments.data, arguments.out, range(arguments.seeds)
         self._only, self._measure = arguments.graphs, measure
+        found = self.having(sets)
+        if missing := [name for name in self._only or (() if found else sets) if name not in found]:
+            raise SystemExit(
+                f"Cannot run on {', '.join(missing)}. A set must be in {self.data}, "
+                f"and be one of {', '.join(sets)}."
+            )
         self._device = choose_device(arguments.device)
         self._deadline = time.time() + 60 * arguments.minutes
         self._pool = ProcessPoolExecutor(arguments.jobs, get_context("spawn"), _prepare_worker)
@@ -109,8 +116,9 @@ class Bench:
         figure = Figure((4 * columns, 3.2 * rows), layout="constrained")
         for place, panel in enumerate(panels, 1):
             paint(figure.add_subplot(rows, columns, place), panel)
-        if figure.axes[0].get_legend_handles_labels()[0]:
-            figure.axes[0].legend(fontsize=8)
+        handles, labels = figure.axes[0].get_legend_handles_labels()
+        if handles:
+            figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
         figure.savefig(self.out / f"{name}.png", dpi=90)
 
     def _file(self, trial: Trial) -> Path:

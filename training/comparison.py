@@ -20,7 +20,7 @@ from training.device import choose_device
 from training.fitting import fit
 from training.label_rates import split_at_rate
 from training.presets import PRESETS
-from training.spread import draw_dots, draw_lines, markdown, summarise
+from training.spread import draw_dots, draw_lines, label_rate_axis, markdown, summarise
 
 DEFAULT_RATE = 0.4
 NAME, LABELS = "configuration", "labels"  # The columns that a comparison is grouped by.
@@ -62,9 +62,7 @@ class Comparison:
                 draw_dots(axes, self.runs, figure, NAME)
                 continue
             draw_lines(axes, self.runs, LABELS, figure, NAME)
-            axes.set(xscale="log", xlabel="share of labels that train")
-            axes.set_xticks(rates, [f"{100 * rate:g}%" for rate in rates])
-            axes.minorticks_off()
+            label_rate_axis(axes, list(rates))
         if len(rates) > 1:
             panels[0].legend(panels[0].lines, self.runs[NAME].unique())
         return picture

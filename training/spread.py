@@ -34,6 +34,12 @@ def draw_lines(axes: Axes, runs: pd.DataFrame, x: str, figure: str, line: str) -
     axes.grid(color="#eeeeee")
 
 
+def label_rate_axis(axes: Axes, rates: Sequence[float]) -> None:
+    axes.set(xscale="log", xlabel="share of labels that train")
+    axes.set_xticks(rates, [f"{100 * rate:g}%" for rate in rates])
+    axes.minorticks_off()
+
+
 def draw_dots(axes: Axes, runs: pd.DataFrame, figure: str, row: str) -> None:
     """A dot for each value of the column `row`, the first at the top."""
     points = (runs[figure] * 100).groupby(runs[row], sort=False)
