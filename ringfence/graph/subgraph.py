@@ -143,28 +143,34 @@ def _distinct(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """`np.unique` of those present, with its inverse, in the order first seen and through a hash table."""
     kept, index, count = np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int64), 0
-    places = np.empty(len(nodes), np.int64)
+    places = np.empty(len(nodes), np.uint32)
     for place in range(len(nodes)):
         kept[count], places[count], index[place] = nodes[place], place, count * present[place]
         count += present[place]
     if not merge:
         return kept[:count], index
-    bits, distinct = 1, 0
-    while 1 << bits < 4 * count:
-        bits += 1
-    table = np.empty(1 << bits, np.int32)  # Places in `kept`.
-    for cell in range(len(table)):
+    size = 1
+    while size < 4 * count:
+        size *= 2
+    table, last = np.empty(size, np.int32), size - 1  # Each cell is where in `kept` a node is first seen.
+    for cell in range(size):
         table[cell] = -1
+    # Filled from the end, so that the next loop has no branch on whether a node is new, which is a toss-up.
+    for seen in range(count - 1, -1, -1):
+        table[kept[seen] & last] = seen
+    distinct, numbers, found = np.empty(count, np.int64), np.empty(count, np.int32), 0
     for seen in range(count):
         node = kept[seen]
-        cell = (node * SPREAD >> 64 - bits) & len(table) - 1
-        while table[cell] >= 0 and kept[table[cell]] != node:
-            cell = (cell + 1) & len(table) - 1
-        if table[cell] < 0:
-            table[cell], kept[distinct] = distinct, node
-            distinct += 1
-        index[places[seen]] = table[cell]
-    return kept[:distinct], index
+        cell = node & last
+        while kept[np.uint32(table[cell])] != node:
+            cell = (cell + (node * SPREAD >> 32 | 1)) & last
+            if table[cell] < 0:
+                table[cell] = seen
+        first = np.uint32(table[cell])
+        distinct[found], numbers[seen] = node, found
+        index[places[seen]] = numbers[first]
+        found += int(first == seen)
+    return distinct[:found], index
 
 
 class Source(Protocol):

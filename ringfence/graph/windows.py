@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ringfence.compiled import compiled
+from ringfence.compiled import compiled, prefetch
 
 Array = Any  # A NumPy array, or a tensor on a GPU.
 
@@ -88,21 +86,7 @@ def _broadcast(lists: Lists, k: int, order: int, rows: Tensor, keys: Tensor) -> 
     return *nodes, members.take(entries.clamp_(0, len(members) - 1)), slots < degrees
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, place: Any) -> Any:
-    """Has the CPU start to load a flat `place` of an array. One that is out of range does no harm."""
-
-    def build(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        address = builder.gep(context.make_array(array)(context, builder, given[0]).data, [given[1]])
-        address, word = builder.bitcast(address, ir.IntType(8).as_pointer()), ir.IntType(32)
-        form = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        call = builder.module.declare_intrinsic("llvm.prefetch", [address.type], form)
-        builder.call(call, [address, word(0), word(3), word(1)])  # To read, into every cache, as data.
-
-    return types.void(array, types.int64), build
-
-
-@compiled("Tuple((f4[:, ::1], i8[::1], f4[:, ::1]))(f4[:, ::1], i8[::1], i2[::1], i8[::1])")
+@compiled()
 def _nodes(
     values: NDArray[np.float32],
     offsets: NDArray[np.int64],
@@ -117,11 +101,11 @@ def _nodes(
         if not 0 <= row < len(values):
             raise IndexError("A node is not a row of the graph.")
         coming = rows[min(at + AHEAD, len(rows) - 1)]
-        _prefetch(offsets, coming * relations)
-        _prefetch(labels, coming)
+        prefetch(offsets, coming * relations)
+        prefetch(labels, coming)
         for column in range(0, values.shape[1], LINE):
-            _prefetch(values, coming * values.shape[1] + column)
-        _prefetch(values, (coming + 1) * values.shape[1] - 1)
+            prefetch(values, coming * values.shape[1] + column)
+        prefetch(values, (coming + 1) * values.shape[1] - 1)
         for column in range(values.shape[1]):
             own[at, column] = values[row, column]
         classes[at] = labels[row]
@@ -131,7 +115,7 @@ def _nodes(
     return own, classes, degrees
 
 
-@compiled("Tuple((i8[:, :, ::1], b1[:, :, ::1]))(i8[::1], i4[::1], i8, i8, i8, i8[::1], i8[::1])")
+@compiled()
 def _windows(
     offsets: NDArray[np.int64],
     members: NDArray[np.int32],
@@ -152,8 +136,8 @@ def _windows(
             for slot in range(k):
                 mask[at, relation, slot] = present = slot < end - start
                 neighbours[at, relation, slot] = present * (start + _entry(order, key, end - start, slot))
-            _prefetch(members, neighbours[at, relation, 0])
-            _prefetch(members, neighbours[at, relation, max(min(k, end - start) - 1, 0)])
+            prefetch(members, neighbours[at, relation, 0])
+            prefetch(members, neighbours[at, relation, max(min(k, end - start) - 1, 0)])
     flat = neighbours.reshape(-1)  # So far these are places in `members`, which have had time to arrive.
     for place in range(len(flat)):
         flat[place] = members[np.uint64(flat[place])]

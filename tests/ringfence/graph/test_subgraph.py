@@ -13,4 +13,6 @@ def test_merging_keeps_every_slots_node(slots, rare):
     neighbours, mask = (torch.tensor(column).view(1, 1, -1) for column in zip(*slots, strict=True))
     level, index = merge_repeats(neighbours, mask, torch.tensor([99]), rare)
     assert torch.equal(level[index][mask], neighbours[mask])
+    if mask.any() and not rare:
+        assert level.tolist() == list(dict.fromkeys(neighbours[mask].tolist()))
     assert len(level) == max(len(neighbours[mask] if rare else neighbours[mask].unique()), 1)
