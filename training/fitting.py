@@ -11,10 +11,11 @@ from ringfence.graph.folder import Graph
 from ringfence.models.model import Lineage, Member, Model, joint_needs
 from training.batches import Labels, Rows
 from training.blending import Blend, choose_blend
-from training.candidates import BASELINE, Candidate, Curves, Fitted, Lesson, Network, Votes, candidates
+from training.candidates import BASELINE, Candidate, Curves, Network, Votes, candidates
 from training.checkpoints import Checkpoints
 from training.config import TrainConfig
 from training.evaluation import Floats, evaluate, merit, precision_at_top, ranking
+from training.lesson import Fitted, Lesson
 from training.profiling import measure_sway, usual_values
 from training.splits import Fold, Plan, Split, is_mixed, make_plan
 

@@ -1,18 +1,14 @@
 """Runs `fit` on several ranks: those that torchrun started, or ones started here, on this machine."""
 
-import json
 import os
 import socket
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Self
 
-import numpy as np
 import torch
 from torch import distributed
 
@@ -21,13 +17,12 @@ from ringfence.graph.folder import Graph
 from ringfence.graph.partition import Partition, count_parts
 from ringfence.graph.partitioning import partition
 from ringfence.graph.ranks import Ranks
-from ringfence.scoring.traffic import describe_traffic
 from ringfence.scratch import scratch_in
-from training.checkpoints import Checkpoints, fingerprint
+from training.checkpoints import Checkpoints
 from training.config import TrainConfig
 from training.device import choose_device, threads
-from training.fitting import Fit, fit
-from training.replicas import TIMEOUT
+from training.fitting import Fit
+from training.job import Job
 from training.splits import Split
 
 MAX_LOCAL_RANKS = 64
@@ -72,7 +67,7 @@ def fit_on_ranks(
     A whole graph is first hashed into parts, in a hidden folder beside it. Under torchrun, every rank calls
     this with what `open_graph` gave it, and `ranks` stays 1.
     """
-    job = _Job(config or TrainConfig(), split, device, checkpoints)
+    job = Job(config or TrainConfig(), split, device, checkpoints)
     if not 1 <= ranks <= MAX_LOCAL_RANKS:
         raise InputError(f"--ranks must be from 1 to {MAX_LOCAL_RANKS}, not {ranks}.")
     chosen = device_of(device, ranks)
@@ -93,72 +88,6 @@ def fit_on_ranks(
         job.save(scratch)
         with _other_ranks(scratch, parts, ranks):
             return job.join(own, _rendezvous(scratch), chosen)
-
-
-@dataclass(frozen=True)
-class _Job:
-    config: TrainConfig
-    split: Split
-    device: str
-    checkpoints: Checkpoints | None
-
-    def run(self, graph: Graph, device: torch.device) -> Fit:
-        result = fit(graph, self.config, split=self.split, device=device, checkpoints=self.checkpoints)
-        return replace(result, model=replace(result.model, reference=describe_traffic(result.model, graph)))
-
-    def join(self, part: Partition, rendezvous: str, device: torch.device) -> Fit:
-        ranks = part.ranks
-        if device.type == "cuda":
-            torch.cuda.set_device(device)
-        try:
-            distributed.init_process_group("gloo", rendezvous, TIMEOUT, ranks.count, ranks.rank)
-            mine = fingerprint(
-                part.id,
-                part.layout,
-                self.config.model_dump_json(),
-                self.split,
-                device.type,
-                not self.checkpoints,
-            )
-            everyone = ranks.gather(np.array([mine], np.uint64))[:, 0]
-            if len(odd := np.flatnonzero(everyone != everyone[0])):
-                raise InputError(
-                    f"Rank {odd[0]} differs from rank 0 in its partition, options or kind of device. "
-                    "Run the same command on every machine, on copies of the same folder."
-                )
-            return self.run(part, device)
-        except RuntimeError as error:
-            # gloo's errors have no class of their own.
-            if not isinstance(error, distributed.DistError) and "gloo" not in str(error):
-                raise
-            advice = (
-                "Run it again to resume." if self.checkpoints else "With --checkpoints, a rerun would resume."
-            )
-            cause = str(error).splitlines()[0].split("] ", 1)[-1].split(". ")[0]
-            raise LostRankError(
-                f"Rank {ranks.rank} lost touch with another rank ({cause}). {advice}"
-            ) from error
-        finally:
-            if distributed.is_initialized():
-                distributed.destroy_process_group()
-
-    def save(self, folder: Path) -> None:
-        saved = {
-            "config": self.config.model_dump(mode="json"),
-            "split": self.split if isinstance(self.split, str) else None,
-            "device": self.device,
-            "checkpoints": self.checkpoints and str(self.checkpoints.folder),
-        }
-        (folder / "job.json").write_text(json.dumps(saved))
-        if isinstance(self.split, np.ndarray):
-            np.save(folder / "split.npy", self.split)
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        saved = json.loads((folder / "job.json").read_text())
-        split = np.load(folder / "split.npy") if (folder / "split.npy").exists() else saved["split"]
-        checkpoints = saved["checkpoints"] and Checkpoints(Path(saved["checkpoints"]))
-        return cls(TrainConfig.from_dict(saved["config"]), split, saved["device"], checkpoints)
 
 
 def _scratch(graph: Graph) -> AbstractContextManager[Path]:
@@ -217,7 +146,7 @@ def _other_ranks(scratch: Path, parts: Path, ranks: int) -> Iterator[None]:
 
 
 def _follow(scratch: Path, parts: Path, ranks: Ranks) -> None:
-    job, part = _Job.load(scratch), Partition(parts, ranks)
+    job, part = Job.load(scratch), Partition(parts, ranks)
     device = device_of(job.device, ranks.count, ranks.rank)
     print("ready", flush=True)
     job.join(part, _rendezvous(scratch), device)

@@ -23,7 +23,8 @@ from tests.fits import quick, with_split
 from tests.graphs import plain_graph, transfers_graph
 from tests.ranks import on_ranks
 from training.checkpoints import Checkpoint, Checkpoints
-from training.launch import _Job, device_of, fit_on_ranks, open_graph
+from training.job import Job
+from training.launch import device_of, fit_on_ranks, open_graph
 
 CONFIG = quick("consisgad", consisgad={"steps": 6, "fanouts": (4,)}, scalings=("log",))
 
@@ -109,7 +110,7 @@ def test_what_cannot_be_spread_is_refused_before_any_rank_starts(graph, config, 
 
 def join_with_own_seed(ranks, parts, rendezvous):
     distributed.destroy_process_group()
-    job = _Job(CONFIG.model_copy(update={"seed": ranks.rank}), None, "cpu", None)
+    job = Job(CONFIG.model_copy(update={"seed": ranks.rank}), None, "cpu", None)
     with pytest.raises(InputError, match="Rank 1 differs from rank 0"):
         job.join(Partition(parts, ranks), rendezvous, device_of("cpu"))
 

@@ -11,9 +11,10 @@ from ringfence.models.aggregates import View
 from ringfence.models.model import Member, Model
 from ringfence.scoring.scorer import score_nodes
 from tests.fits import KINDS, quick, with_split
-from training.candidates import Grown, Lesson, Network
+from training.candidates import Grown, Network
 from training.config import TrainConfig
 from training.fitting import fit
+from training.lesson import Lesson
 from training.splits import make_plan
 
 ROWS = np.arange(100)
