@@ -16,6 +16,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 DEADLINE_SECONDS = 20.0
+# Of the event loop, from the end of a batch to the next start. Its replies go out in the first, and requests
+# that had reached the machine are read in the second. That doubles the batches of a busy worker.
+_TURNS = 2
 _SWEEP_SECONDS = 0.25
 
 
@@ -88,13 +91,16 @@ class Batcher(Generic[T, R]):
             return bool(self._waiting)
         return len(self._running) < self._limits.threads and self._waiting_size >= self._limits.batch
 
-    def _start_soon(self) -> None:
+    def _start_soon(self, turns: int = 0) -> None:
         """Not at once, so that the requests read in the same turn of the loop join the batch."""
         if not self._starting and self._due():
             self._starting = True
-            self._loop.call_soon(self._start)
+            self._loop.call_soon(self._start, turns)
 
-    def _start(self) -> None:
+    def _start(self, turns: int) -> None:
+        if turns and self._waiting_size < self._limits.batch:
+            self._loop.call_soon(self._start, turns - 1)
+            return
         self._starting = False
         self._refuse_overdue()
         while self._due():
@@ -143,7 +149,7 @@ class Batcher(Generic[T, R]):
 
     def _finish(self, number: int, outcomes: Sequence[R | Exception]) -> None:
         batch = self._running.pop(number)
-        self._start_soon()
+        self._start_soon(_TURNS)
         for job, outcome in zip(batch, outcomes, strict=True):
             _settle(job, outcome)
 
