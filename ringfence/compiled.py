@@ -29,7 +29,7 @@ def compiled(signature: str | None = None) -> Callable[[F], F]:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, place: Any) -> Any:
+def _prefetch(_: Any, array: Any, place: Any) -> Any:
     """Has the CPU start to load a flat `place` of an array. One that is out of range does no harm."""
 
     def build(context: Any, builder: Any, signature: Any, given: Any) -> None:
@@ -40,3 +40,6 @@ def prefetch(_: Any, array: Any, place: Any) -> Any:
         builder.call(call, [address, word(0), word(3), word(1)])  # To read, into every cache, as data.
 
     return types.void(array, types.int64), build
+
+
+prefetch = cast(Callable[[Any, Any], None], _prefetch)  # Numba supplies the first argument.

@@ -5,7 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, count
+from itertools import chain
+from math import inf
 from queue import SimpleQueue
 from time import monotonic
 from typing import Generic, TypeVar
@@ -32,7 +33,7 @@ class Limits:
 
     batch: int
     waiting: int
-    threads: int = 1  # Those past the first take only full batches, since smaller ones would cost more.
+    backlog: int | None = None  # From which a second thread helps. Before, it would only split batches.
     wait_seconds: float = 10.0  # Until a request is started.
     deadline_seconds: float = DEADLINE_SECONDS  # Until it is answered.
 
@@ -46,7 +47,7 @@ class _Job(Generic[T, R]):
 
 
 class Batcher(Generic[T, R]):
-    """A bounded queue, and threads that give it to `run` a batch at a time.
+    """A bounded queue, and a thread or two that give it to `run` a batch at a time.
 
     `run` returns a result or an exception for each item. It must be safe to repeat: when a batch raises, its
     items are run one by one, so that only the one at fault fails. All methods belong to one event loop.
@@ -60,10 +61,10 @@ class Batcher(Generic[T, R]):
         self._running: dict[int, list[_Job[T, R]]] = {}  # By the number of the thread.
         self._starting = False
         self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
-        self._handovers = [SimpleQueue[list[_Job[T, R]] | None]() for _ in range(limits.threads)]
+        self._handovers = [SimpleQueue[list[_Job[T, R]] | None]() for _ in range(2 if limits.backlog else 1)]
         self._threads = [
             threading.Thread(target=self._work, args=[number], name=name, daemon=True)
-            for number in range(limits.threads)
+            for number in range(len(self._handovers))
         ]
         for thread in self._threads:
             thread.start()
@@ -89,7 +90,7 @@ class Batcher(Generic[T, R]):
     def _due(self) -> bool:
         if not self._running:
             return bool(self._waiting)
-        return len(self._running) < self._limits.threads and self._waiting_size >= self._limits.batch
+        return len(self._running) == 1 and self._waiting_size >= (self._limits.backlog or inf)
 
     def _start_soon(self, turns: int = 0) -> None:
         """Not at once, so that the requests read in the same turn of the loop join the batch."""
@@ -111,8 +112,7 @@ class Batcher(Generic[T, R]):
                 self._waiting_size -= job.size
                 batch.append(job)
                 room -= job.size
-            # The first that is free, whose memory the processor is likeliest to hold.
-            number = next(each for each in count() if each not in self._running)
+            number = int(0 in self._running)  # The first if it is free, since the processor holds its memory.
             self._running[number] = batch
             self._handovers[number].put(batch)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ringfence.graph.subgraph import Subgraph
+from ringfence.graph.subgraph import Array, Subgraph
 from ringfence.models.model import Model
 from ringfence.store.cache import RecordCache
 from ringfence.store.following import Follower, Written
@@ -19,13 +19,12 @@ MAX_SCORES = 100_000  # In a larger graph, so few ids come twice that a cache wo
 MAX_CELLS = 2**24  # Of footprints, at two bytes each.
 
 
-def footprints(subgraph: Subgraph) -> Footprints:
+def footprints(subgraph: Subgraph[Array]) -> Footprints:
     """[batch, nodes]: every node whose record each of the batch was scored from."""
-    arrays = subgraph.arrays([hop.index.shape[2] for hop in subgraph.hops])
-    reached = [own := arrays.levels[0].nodes[:, None]]
-    for depth in range(1, len(arrays.levels)):
-        ends = arrays.paths(depth)
-        nodes = arrays.levels[depth].nodes.take(ends.index.reshape(len(own), -1))
+    reached = [own := subgraph.levels[0].nodes[:, None]]
+    for depth in range(1, len(subgraph.levels)):
+        ends = subgraph.paths(depth)
+        nodes = subgraph.levels[depth].nodes.take(ends.index.reshape(len(own), -1))
         reached.append(np.where(ends.mask.reshape(nodes.shape), nodes, own))
     return np.concatenate(reached, axis=1).astype(np.uint16)
 

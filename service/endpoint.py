@@ -65,9 +65,10 @@ class Endpoint:
             headers = [(name.encode(), value.encode()) for name, value in (refusal.headers or {}).items()]
         kind, body = (TEXT, reply) if isinstance(reply, bytes) else (JSON, _encode(reply))
         headers += (b"content-type", kind), (b"content-length", b"%d" % len(body))
-        self._timer(status).observe(perf_counter() - started)
+        seconds = perf_counter() - started
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
+        self._timer(status).observe(seconds)
 
     async def _answer(self, scope: Scope, receive: Receive) -> Any:
         route, headers = self._route, dict(scope["headers"])

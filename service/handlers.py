@@ -44,8 +44,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 # Each kind of work has a lane, a queue and thread of its own, so that slow kinds never hold up quick ones.
-# A request with more ids than a lane's batch goes to the slower lane beside it.
-SCORE = Limits(batch=512, waiting=20_000, threads=2)
+# A request with more ids than this, or than a lane's batch, goes to the slower lane beside it.
+MOST_QUICK_IDS = 512
+SCORE = Limits(batch=1_024, waiting=20_000, backlog=512)
 SCORE_BULK = Limits(batch=1, waiting=100_000)
 EXPLAIN = Limits(batch=32, waiting=1_000)
 EXPLAIN_BULK = Limits(batch=1, waiting=10_000)
@@ -113,7 +114,7 @@ class Handlers:
         if request.explain:
             lane = self._explain if len(ids) <= EXPLAIN.batch else self._explain_bulk
         else:
-            lane = self._score if len(ids) <= SCORE.batch else self._score_bulk
+            lane = self._score if len(ids) <= MOST_QUICK_IDS else self._score_bulk
         return await lane.submit(ids, len(ids))
 
     async def transactions(self, request: TransactionsRequest) -> Scores:

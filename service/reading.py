@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringfence.models.model import Model
+from ringfence.scoring.live import read_subgraphs
 from ringfence.scoring.reasons import Reason as Cause
 from ringfence.scoring.reasons import explain_nodes
-from ringfence.scoring.scorer import headline, score_subgraphs, subgraphs
+from ringfence.scoring.scorer import headline, score_subgraphs
 from ringfence.store.cache import RecordCache
 from ringfence.store.source import StoreSource
 from ringfence.store.store import Store
@@ -60,14 +61,16 @@ class Reader:
             return entries
         ids = [node for node in ids if node not in entries]
         nodes, known = source.locate([as_text(node) or "" for node in ids])
-        batches = subgraphs(source, nodes, model.needs)
+        batches = read_subgraphs(source, nodes, model.needs)
         kept = list(batches) if cache else []
         reasons = explain_nodes(model, source, nodes) if self._explain else []
-        scored = _describe(model, compress(ids, known), score_subgraphs(model, kept or batches), reasons)
+        scored = _describe(
+            model, compress(ids, known.tolist()), score_subgraphs(model, kept or batches), reasons
+        )
         if cache and kept:
             cache.remember(source.view, model, time, scored, np.concatenate(list(map(footprints, kept))))
-        entries |= {node: Score(node, None, None, error=UNKNOWN) for node in compress(ids, ~known)}
-        return entries | {entry.node_id: entry for entry in scored}
+        entries |= {entry.node_id: entry for entry in scored}
+        return entries | {node: Score(node, None, None, error=UNKNOWN) for node in ids if node not in entries}
 
 
 def _describe(

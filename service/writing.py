@@ -54,11 +54,11 @@ class Writer:
                 continue
             written.append(writes)
             if changes[place].scored:
-                entries = [_score(node, decision, version) for node, decision in result]
+                entries = [_score(node, decision, version) for node, decision in result.decisions]
                 outcomes[place] = reply = Scores(str(version), entries, generation.graph_id, age)
                 replies.append(reply)
             else:
-                outcomes[place] = Written(len(writes) - len(result), [node for node, _ in result])
+                outcomes[place] = Written(len(writes) - len(result.overruled), result.overruled)
         self._monitor.scored(replies, "written" if self._commit else "rehearsed")
         if self._commit:
             self._monitor.committed(written)

@@ -17,8 +17,9 @@ from ringfence.graph.folder import Graph
 from ringfence.graph.history import Past, evidence_time, look_back
 from ringfence.graph.needs import Selection, Selections
 from ringfence.graph.ranks import ALONE, Columns
+from ringfence.graph.repeats import merge_repeats
 from ringfence.graph.schema import ALWAYS, LATEST, NO_LABEL, WHOLE, Needs
-from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
+from ringfence.graph.subgraph import Hop, Level, Subgraph
 from ringfence.graph.timeline import Timeline, latest, pick
 from ringfence.graph.whole import require_untimed, whole_neighbourhoods
 from ringfence.graph.windows import Array, Lists, as_array, as_tensor

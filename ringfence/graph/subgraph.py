@@ -10,17 +10,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from typing_extensions import TypeVar
 
-from ringfence.compiled import compiled
 from ringfence.graph.schema import NO_LABEL, Needs, Schema
 
-A = TypeVar("A", Tensor, NDArray[Any], default=Tensor)
-
-SPREAD = 0x1E3779B97F4A7C15  # Odd, and with no pattern, so that multiplying by it scatters row numbers.
+Array = NDArray[Any]
+A = TypeVar("A", Tensor, Array, default=Tensor)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Level(Generic[A]):
-    """The n nodes at one distance from the scored ones. Past the first level, see `merge_repeats`."""
+    """The n nodes at one distance from the scored ones. Past the first level, see repeats.py."""
 
     nodes: A  # [n] int64. The source's own name for each node.
     values: A  # [n, columns] float32. Raw, with NaN for a missing value.
@@ -55,12 +53,8 @@ class Subgraph(Generic[A]):
 
     def map(self, change: Callable[[A], A]) -> Self:
         """The same subgraph with every tensor changed, for instance moved to another device."""
-
-        def changed(part: Level[A] | Hop[A]) -> dict[str, A]:
-            return {name: change(tensor) for name, tensor in vars(part).items() if tensor is not None}
-
-        levels = tuple(Level(**changed(level)) for level in self.levels)
-        hops = tuple(Hop(**changed(hop)) for hop in self.hops)
+        levels = tuple(Level(**_changed(level, change)) for level in self.levels)
+        hops = tuple(Hop(**_changed(hop, change)) for hop in self.hops)
         return replace(self, levels=levels, hops=hops, context=change(self.context))
 
     def narrow(self, fanouts: Sequence[int]) -> Self:
@@ -71,21 +65,25 @@ class Subgraph(Generic[A]):
         ]
         return replace(self, levels=self.levels[: len(hops) + 1], hops=tuple(hops))
 
-    def arrays(self: "Subgraph[Tensor]", fanouts: Sequence[int]) -> "Subgraph[NDArray[Any]]":
-        """`narrow` for a sample, over NumPy's views of the tensors: a call costs a third as much there."""
-        hops = [
-            Hop(hop.index.numpy()[..., :k], hop.mask.numpy()[..., :k])
-            for k, hop in zip(fanouts, self.hops, strict=False)
-        ]
-        levels = [
-            Level(**{name: tensor.numpy() for name, tensor in vars(level).items() if tensor is not None})
-            for level in self.levels[: len(hops) + 1]
-        ]
+    def arrays(self: "Subgraph[Any]") -> "Subgraph[Array]":
+        """Over NumPy's arrays, where a small call costs a third of torch's. Nothing is copied."""
+        if isinstance(self.context, np.ndarray):
+            return self
+        return self._converted(Tensor.numpy, len(self.hops))
+
+    def tensors(self: "Subgraph[Any]", hops: int) -> "Subgraph[Tensor]":
+        """The reverse of `arrays`, for a reader of so many hops."""
+        if isinstance(self.context, np.ndarray):
+            return self._converted(torch.from_numpy, hops)
+        return self
+
+    def _converted(self, change: Callable[[Any], Any], hops: int) -> "Subgraph[Any]":
         return Subgraph(
-            levels=tuple(levels),
-            hops=tuple(hops),
-            context=self.context.numpy(),
+            levels=tuple([Level(**_changed(level, change)) for level in self.levels[: hops + 1]]),
+            hops=tuple([Hop(**_changed(hop, change)) for hop in self.hops[:hops]]),
+            context=change(self.context),
             legitimate_after=self.legitimate_after,
+            snapshot=None if self.snapshot is None else change(self.snapshot),
         )
 
     def paths(self, depth: int) -> Hop[A]:
@@ -116,61 +114,13 @@ class Subgraph(Generic[A]):
         return (near[:, None, None] - far[edges.index]) * edges.mask
 
 
+def _changed(part: Level[A] | Hop[A], change: Callable[[A], A]) -> dict[str, A]:
+    return {name: change(tensor) for name, tensor in vars(part).items() if tensor is not None}
+
+
 def _only(labels: A, visible: A) -> A:
     shown: A = (labels - NO_LABEL) * visible + NO_LABEL
     return shown
-
-
-def merge_repeats(
-    neighbours: Tensor, mask: Tensor, near: Tensor, rare: bool = False
-) -> tuple[Tensor, Tensor]:
-    """The next level's nodes, and the `Hop.index` into them. A level is never empty: `near` lends a node.
-
-    Repeats are left in if they are `rare`, since finding them would cost more than encoding them twice.
-    """
-    if neighbours.is_cuda:
-        # Merging would stall on the host and change shapes; a GPU encodes the repeats for less.
-        return neighbours.long().flatten(), torch.arange(mask.numel(), device=mask.device).view(mask.shape)
-    nodes, index = _distinct(
-        np.ascontiguousarray(neighbours.numpy(), np.int64).ravel(), mask.numpy().ravel(), not rare
-    )
-    return torch.from_numpy(nodes) if len(nodes) else near[:1], torch.from_numpy(index.reshape(mask.shape))
-
-
-@compiled("UniTuple(i8[::1], 2)(i8[::1], b1[::1], b1)")
-def _distinct(
-    nodes: NDArray[np.int64], present: NDArray[np.bool_], merge: bool
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """`np.unique` of those present, with its inverse, in the order first seen and through a hash table."""
-    kept, index, count = np.empty(len(nodes), np.int64), np.empty(len(nodes), np.int64), 0
-    places = np.empty(len(nodes), np.uint32)
-    for place in range(len(nodes)):
-        kept[count], places[count], index[place] = nodes[place], place, count * present[place]
-        count += present[place]
-    if not merge:
-        return kept[:count], index
-    size = 1
-    while size < 4 * count:
-        size *= 2
-    table, last = np.empty(size, np.int32), size - 1  # Each cell is where in `kept` a node is first seen.
-    for cell in range(size):
-        table[cell] = -1
-    # Filled from the end, so that the next loop has no branch on whether a node is new, which is a toss-up.
-    for seen in range(count - 1, -1, -1):
-        table[kept[seen] & last] = seen
-    distinct, numbers, found = np.empty(count, np.int64), np.empty(count, np.int32), 0
-    for seen in range(count):
-        node = kept[seen]
-        cell = node & last
-        while kept[np.uint32(table[cell])] != node:
-            cell = (cell + (node * SPREAD >> 32 | 1)) & last
-            if table[cell] < 0:
-                table[cell] = seen
-        first = np.uint32(table[cell])
-        distinct[found], numbers[seen] = node, found
-        index[places[seen]] = numbers[first]
-        found += int(first == seen)
-    return distinct[:found], index
 
 
 class Source(Protocol):

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ringfence.graph.schema import NO_LABEL, Needs
-from ringfence.graph.subgraph import Level, Subgraph
+from ringfence.graph.subgraph import Array, Level, Subgraph
 from ringfence.models.summaries import LARGEST, label_shares, summarise
 
 Floats = NDArray[np.float64]
@@ -65,10 +65,10 @@ class Aggregates:
             priors=tuple(saved["priors"]),
         )
 
-    def compute(self, subgraph: Subgraph) -> list[NDArray[np.float32]]:
+    def compute(self, subgraph: Subgraph[Any]) -> list[NDArray[np.float32]]:
         """[batch, inputs] for each view up to this one, with NaN for a missing value."""
         blocks, ends, rows, width = [], [], len(subgraph), 0
-        for added in islice(self._blocks(subgraph.arrays(self.needs.fanouts)), self.view + 1):
+        for added in islice(self._blocks(subgraph.arrays().narrow(self.needs.fanouts)), self.view + 1):
             for block in added:
                 blocks.append(block.reshape(rows, -1))
                 width += block.size // rows
@@ -76,7 +76,7 @@ class Aggregates:
         widest = _bounded(np.concatenate(blocks, axis=1, dtype=np.float64)).astype(np.float32)
         return [widest[:, :end] for end in ends]
 
-    def _blocks(self, subgraph: Subgraph[NDArray[Any]]) -> Iterator[list[NDArray[Any]]]:
+    def _blocks(self, subgraph: Subgraph[Array]) -> Iterator[list[NDArray[Any]]]:
         """What each view adds."""
         batch = subgraph.levels[0]
         yield [self._encode(batch, self._every_column)]
@@ -104,7 +104,11 @@ class Aggregates:
     def _every_column(self) -> tuple[int, ...]:
         return tuple(range(len(self.vocabularies)))
 
-    def _encode(self, level: Level[NDArray[Any]], columns: tuple[int, ...]) -> NDArray[np.float32]:
+    @cached_property
+    def _priors(self) -> Floats:
+        return np.array(self.priors)
+
+    def _encode(self, level: Level[Array], columns: tuple[int, ...]) -> NDArray[np.float32]:
         """A category becomes its rank by frequency, and the commonest few get a flag each."""
         if columns == self._every_column and not any(self.vocabularies):
             return np.ascontiguousarray(level.values)
@@ -116,7 +120,7 @@ class Aggregates:
                 flags.append(matches[:, :FLAGGED_CATEGORIES])
         return np.concatenate([values, *flags], axis=1)
 
-    def _describe(self, level: Level[NDArray[Any]]) -> _Table:
+    def _describe(self, level: Level[Array]) -> _Table:
         """What is summarised of a node when it is another's neighbour."""
         degrees = level.degrees[:, :0] if self.needs.kind == "transactions" else level.degrees
         return _Table(self._encode(level, self.summarised), np.log1p(degrees.astype(np.float64, "C")))
@@ -143,7 +147,7 @@ class Aggregates:
         ]
 
     def _label_shares(self, visible: Integers) -> Floats:
-        return label_shares(visible, np.array(self.priors))
+        return label_shares(visible, self._priors)
 
 
 def _bounded(values: Floats) -> Floats:

@@ -41,12 +41,15 @@ def joint_needs(learners: Sequence[Learner]) -> Needs:
     )
 
 
-def predict_each(learners: Sequence[Learner], subgraph: Subgraph) -> NDArray[np.float64]:
+def predict_each(learners: Sequence[Learner], subgraph: Subgraph[Any]) -> NDArray[np.float64]:
     """[learners, batch, classes]. Forests fitted together differ only in their view, so they share inputs."""
     recipes = [learner.aggregates for learner in learners if isinstance(learner, Forest)]
     views = max(recipes, key=lambda recipe: recipe.view).compute(subgraph) if recipes else []
     votes = [
-        one.vote(views) if isinstance(one, Forest) else one.predict(subgraph).numpy() for one in learners
+        one.vote(views)
+        if isinstance(one, Forest)
+        else one.predict(subgraph.tensors(len(one.needs.fanouts))).numpy()
+        for one in learners
     ]
     return np.array(votes, np.float64)
 
@@ -85,7 +88,7 @@ class Model:
     def needs(self) -> Needs:
         return joint_needs([member.learner for member in self.members])
 
-    def predict(self, subgraph: Subgraph) -> Tensor:
+    def predict(self, subgraph: Subgraph[Any]) -> Tensor:
         """[batch, classes] calibrated float32 probabilities."""
         votes = predict_each([member.learner for member in self.members], subgraph)
         return torch.from_numpy(self.blend(votes))

@@ -35,14 +35,14 @@ class _Traced:
 
     def predict(self, subgraph: Subgraph) -> Tensor:
         hops = len(self.needs.fanouts)
-        parts = subgraph.levels[: hops + 1] + subgraph.hops[:hops]
+        parts = (*subgraph.levels[: hops + 1], *subgraph.hops[:hops])
         tensors = [t for part in parts for t in vars(part).values() if t is not None] + [subgraph.context]
         # Sizes may vary under a trace. Which tensors there are, and whatever is no tensor, may not.
         form = len(tensors), subgraph.legitimate_after
         if form not in self._traces:
             with _tracing, torch.no_grad():
                 trace = torch.jit.trace(_Flat(self._network, subgraph).eval(), tensors, check_trace=False)
-                self._traces[form] = torch.jit.freeze(trace, optimize_numerics=False)
+                self._traces[form] = torch.jit.freeze(trace, optimize_numerics=False).forward
         # Optimising would stall a request whenever the sizes change, and could change the rounding.
         with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             return self._traces[form](*tensors)

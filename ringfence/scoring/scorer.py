@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from ringfence.graph.subgraph import Source, Subgraph
 from ringfence.models.model import Model
 
 Nodes = Tensor | NDArray[np.integer[Any]]
+N = TypeVar("N", Tensor, NDArray[np.int64])
 
 # Neighbours' values per chunk. This bounds memory, and keeps a chunk's arrays in the processor's cache.
 CHUNK_VALUES = 2**21
@@ -21,16 +22,17 @@ LEAST_CHUNK = 64
 HIDDEN_WIDTH = 32  # A network widens narrower rows to about this.
 
 
-def subgraphs(source: Source, nodes: Nodes, needs: Needs, copies: int = 1) -> Iterator[Subgraph]:
-    """The nodes' subgraphs, a bounded chunk at a time, with room to score `copies` of each node."""
-    sampled = math.prod(max(1, len(needs.relations) * fanout) for fanout in needs.fanouts)
+def chunks(nodes: N, needs: Needs, copies: int = 1) -> list[N]:
+    """The nodes in pieces whose subgraphs are of bounded size, with room to score `copies` of each node."""
+    sampled = math.prod([max(1, len(needs.relations) * fanout) for fanout in needs.fanouts])
     per_node = sampled * max(len(needs.columns), HIDDEN_WIDTH) * max(1, copies)
-    nodes, size = (
-        torch.as_tensor(nodes, dtype=torch.int64),
-        max(LEAST_CHUNK // max(1, copies), CHUNK_VALUES // per_node, 1),
-    )
-    for start in range(0, len(nodes), size):
-        yield source.subgraph(nodes[start : start + size], needs)
+    size = max(LEAST_CHUNK // max(1, copies), CHUNK_VALUES // per_node, 1)
+    return [nodes[start : start + size] for start in range(0, len(nodes), size)]
+
+
+def subgraphs(source: Source, nodes: Nodes, needs: Needs, copies: int = 1) -> Iterator[Subgraph]:
+    for chunk in chunks(torch.as_tensor(nodes, dtype=torch.int64), needs, copies):
+        yield source.subgraph(chunk, needs)
 
 
 def score_nodes(model: Model, source: Source, nodes: Nodes) -> NDArray[np.float32]:
@@ -38,9 +40,9 @@ def score_nodes(model: Model, source: Source, nodes: Nodes) -> NDArray[np.float3
     return score_subgraphs(model, subgraphs(source, nodes, model.needs))
 
 
-def score_subgraphs(model: Model, batches: Iterable[Subgraph]) -> NDArray[np.float32]:
-    chunks = [model.predict(subgraph).numpy() for subgraph in batches]
-    return np.concatenate(chunks) if chunks else np.empty((0, len(model.classes)), np.float32)
+def score_subgraphs(model: Model, batches: Iterable[Subgraph[Any]]) -> NDArray[np.float32]:
+    parts = [model.predict(subgraph).numpy() for subgraph in batches]
+    return np.concatenate(parts) if parts else np.empty((0, len(model.classes)), np.float32)
 
 
 def scored_class(probabilities: NDArray[np.floating[Any]]) -> NDArray[np.int64]:

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ringfence.compiled import compiled
+from ringfence.compiled import compiled, prefetch
 
 Integers = NDArray[np.int64]
 
 PROBES = 32  # A key lies within this many slots of its own.
 SLOT_BYTES = 16
 LINE = 64  # The bytes that a processor fetches at once.
+AHEAD = 8  # Values that are on their way from memory while one is copied.
 TABLE_SHARE = 8  # The table takes at most an eighth of the limit.
 UNUSED, REMOVED, FIRST = range(3)  # Positions.
 
@@ -39,8 +40,7 @@ class Ring:
         """[keys, width] the start of each value, followed by anything, and the places of missing keys."""
         if width > len(self._bytes) - self._size:
             raise ValueError(f"The ring was not made to give {width} bytes of a value.")
-        rows = np.empty((len(keys), width), np.uint8)
-        return rows, _copy(self._bytes, self._size, self._oldest, _search(self._table, keys), rows)
+        return _read(self._table, self._bytes, self._size, self._oldest, keys, width)
 
     def put(self, keys: Integers, values: Sequence[bytes]) -> None:
         """Of keys that compete for one slot, only one is kept; and none, if they would overfill the ring."""
@@ -68,10 +68,9 @@ class Ring:
 def _search(table: Integers, keys: Integers) -> Integers:
     """[2, keys]: each key's slot and position. A missing key is UNUSED, at the oldest slot near its own."""
     found = np.empty((2, len(keys)), np.int64)
-    # With no branch in this loop, the processor waits for many slots at once.
     for place in range(len(keys)):
         found[0, place] = ((keys[place] >> 33 & 0x7FFFFFFF) * (len(table) - PROBES)) >> 31
-        found[1, place] = table[found[0, place], 1]
+        prefetch(table, 2 * found[0, place])
     for place in range(len(keys)):
         best = found[0, place]
         for slot in range(best, best + PROBES):
@@ -84,25 +83,21 @@ def _search(table: Integers, keys: Integers) -> Integers:
     return found
 
 
-@compiled("i8[::1](u1[::1], i8, i8, i8[:, ::1], u1[:, ::1])")
-def _copy(
-    ring: NDArray[np.uint8], size: int, oldest: int, found: Integers, rows: NDArray[np.uint8]
-) -> Integers:
-    """Fills `rows` from what `_search` found, and gives the places of those missing or overwritten."""
-    (count, width), lacking = rows.shape, 0
-    starts, missing = np.empty(count, np.uint64), np.empty(count, np.int64)
-    for place in range(count):
-        starts[place], missing[lacking] = found[1, place] % size, place
-        lacking += found[1, place] < oldest
-    for first in range(0, count, LINE):
-        places = range(first, min(first + LINE, count))
-        # One byte of each line first, so that the processor waits for many lines at once.
-        for line in range(0, width + LINE - 1, LINE):
-            at = min(line, width - 1)
-            for place in places:
-                rows[place, at] = ring[starts[place] + np.uint64(at)]
-        for place in places:
-            start = starts[place]
+@compiled("(i8[:, ::1], u1[::1], i8, i8, i8[::1], i8)")
+def _read(
+    table: Integers, ring: NDArray[np.uint8], size: int, oldest: int, keys: Integers, width: int
+) -> tuple[NDArray[np.uint8], Integers]:
+    found, rows = _search(table, keys), np.empty((len(keys), width), np.uint8)
+    missing, lacking = np.empty(len(keys), np.int64), 0
+    for place in range(-AHEAD, len(keys)):
+        if place + AHEAD < len(keys):
+            coming = found[1, place + AHEAD] % size
+            for at in range(0, width + LINE - 1, LINE):
+                prefetch(ring, coming + at)
+        if place >= 0:
+            start = np.uint64(found[1, place] % size)
             for at in range(width):
                 rows[place, at] = ring[start + np.uint64(at)]
-    return missing[:lacking]
+            missing[lacking] = place
+            lacking += found[1, place] < oldest
+    return rows, missing[:lacking]

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from ringfence.graph.history import evidence_time, look_back
 from ringfence.graph.keys import node_keys
-from ringfence.graph.schema import Needs, SnapshotModel
-from ringfence.graph.subgraph import Hop, Level, Subgraph, merge_repeats
+from ringfence.graph.repeats import merge_arrays
+from ringfence.graph.schema import Needs
+from ringfence.graph.subgraph import Array, Hop, Level, Subgraph
 from ringfence.graph.timeline import Timeline
 from ringfence.store import layout, precomputed
 from ringfence.store.cache import RecordCache
@@ -49,45 +50,37 @@ class StoreSource:
         return list(map(id_of, present(read_records(self.view, nodes.numpy()))))
 
     def subgraph(self, nodes: Tensor, needs: Needs) -> Subgraph:
+        return self.arrays(nodes.numpy(), needs).tensors(len(needs.fanouts))
+
+    def arrays(self, nodes: NDArray[np.int64], needs: Needs) -> Subgraph[Array]:
+        """`subgraph` without torch, which spares a single request a tenth of its time."""
         selection, form = self.generation.select(needs), self.generation.records
         context = np.empty((len(nodes), 0), np.float32)
-        levels: list[Level] = []
+        levels: list[Level[Array]] = []
         hops = []
         for k in (*needs.fanouts, 0):
-            rows = (self._neighbours if levels else self._batch)(nodes.numpy(), form.width(k))
+            rows = (self._neighbours if levels else self._batch)(nodes, form.width(k))
             if self.schema.kind == "transactions":
                 read, timing, history = self._look_back(form.fixed_parts(rows), k, scored=not levels)
                 context = context if levels else history[:, selection.context]
             else:
                 read, timing = unpack(form, rows, k), {}
             labels, values, degrees, neighbours, mask = read.select(selection)
-            levels.append(
-                Level(
-                    nodes=nodes,
-                    values=torch.from_numpy(values),
-                    degrees=torch.from_numpy(degrees),
-                    labels=torch.from_numpy(labels),
-                    **timing,
-                )
-            )
+            levels.append(Level(nodes=nodes, values=values, degrees=degrees, labels=labels, **timing))
             if k:
-                exists = torch.from_numpy(mask)
-                nodes, index = merge_repeats(torch.from_numpy(neighbours), exists, nodes)
-                hops.append(Hop(index, exists))
+                nodes, index = merge_arrays(neighbours, mask, nodes)
+                hops.append(Hop(index, mask))
         return Subgraph(
             levels=tuple(levels),
             hops=tuple(hops),
-            context=torch.from_numpy(context),
+            context=context,
             legitimate_after=self.schema.legitimate_after,
-            snapshot=self._snapshot(levels[0].nodes, needs.snapshot) if needs.snapshot else None,
+            snapshot=precomputed.read(self.view, needs.snapshot, levels[0].nodes) if needs.snapshot else None,
         )
 
     def snapshot_age(self, needs: Needs) -> float | None:
         """Seconds since the graph that a snapshot model's scores come from was imported or exported."""
         return precomputed.age(self.view, needs.snapshot) if needs.snapshot else None
-
-    def _snapshot(self, nodes: Tensor, snapshot: SnapshotModel) -> Tensor:
-        return torch.from_numpy(precomputed.read(self.view, snapshot, nodes.numpy()))
 
     def transactions(
         self, links: NDArray[Any], probes: NDArray[np.int64], k: int
@@ -99,7 +92,7 @@ class StoreSource:
 
     def _look_back(
         self, fields: NDArray[np.void], k: int, *, scored: bool
-    ) -> tuple[Unpacked, dict[str, Tensor], NDArray[np.float32]]:
+    ) -> tuple[Unpacked, dict[str, Array], NDArray[np.float32]]:
         """Transactions with their neighbours, their level's times and, if `scored`, their context."""
         times, labels, links = fields["time"].copy(), fields["label"].astype(np.int64), fields["links"]
         known = evidence_time(self.schema, times, fields["first_known"][np.arange(len(fields)), labels])
@@ -110,7 +103,7 @@ class StoreSource:
             neighbours, mask = past.neighbours, past.mask
         if scored:
             degrees, context = past.degrees, past.context
-        timing = {"times": torch.from_numpy(times), "known": torch.from_numpy(known)}
+        timing = {"times": times, "known": known}
         return Unpacked(labels, fields["values"].copy(), degrees, neighbours, mask), timing, context
 
     def _timeline(

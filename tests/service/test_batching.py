@@ -106,13 +106,13 @@ def test_a_full_queue_refuses_at_once_and_a_cancelled_request_disturbs_nobody():
     assert asyncio.run(main()) == ("running", "waiting", "later")
 
 
-@pytest.mark.parametrize(("items", "threads_used"), [(15, 1), (20, 2)])
-def test_a_second_thread_starts_only_for_a_full_batch(items, threads_used):
+@pytest.mark.parametrize(("items", "threads_used"), [(15, 1), (16, 2)])
+def test_a_second_thread_starts_only_for_a_backlog(items, threads_used):
     used = set()
 
     def run(batch):
         used.add(threading.get_ident())
         return batch
 
-    outcomes, _ = run_together(run, range(items), Limits(batch=10, waiting=100, threads=2))
+    outcomes, _ = run_together(run, range(items), Limits(batch=10, waiting=100, backlog=6))
     assert (outcomes, len(used)) == (list(range(items)), threads_used)

@@ -89,9 +89,9 @@ def test_only_the_nodes_near_a_write_are_scored_again(store, trained, monkeypatc
     graph, models = trained
     publish(graph, store)
     replica, *_ = readers(store, [(1, models[0])])
-    scored, real = [], reading.subgraphs
+    scored, real = [], reading.read_subgraphs
     monkeypatch.setattr(
-        reading, "subgraphs", lambda s, nodes, needs: scored.append(len(nodes)) or real(s, nodes, needs)
+        reading, "read_subgraphs", lambda s, nodes, needs: scored.append(len(nodes)) or real(s, nodes, needs)
     )
     replica([IDS])
     replica([IDS])

@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 
 from ringfence.graph.build import write_graph
 from service.client import Node, ServiceError
-from service.handlers import EXPLAIN, SCORE, SCORE_BULK
+from service.handlers import EXPLAIN, MOST_QUICK_IDS, SCORE, SCORE_BULK
 from service.messages import MAX_ITEMS
 from tests.graphs import plain_graph, transfers_graph
 from tests.servers import wait_until
@@ -156,7 +156,7 @@ def flooded(service, body, limits):
 
 
 def test_a_stalled_store_stalls_no_probe_and_a_full_queue_refuses_at_once(service):
-    with flooded(service, {"node_ids": ["n0"] * SCORE.batch}, SCORE) as (_, sent, refused):
+    with flooded(service, {"node_ids": ["n0"] * MOST_QUICK_IDS}, SCORE) as (_, sent, refused):
         assert service.http.get("/healthz").status_code == 200
         assert sum(request.done() for request in sent) == 1
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")

@@ -9,7 +9,7 @@ from ringfence.graph.keys import link_key, node_key
 from ringfence.graph.schema import DAY
 from ringfence.graph.source import FolderSource
 from ringfence.graph.writes import Erasure, LabelWrite, TransactionWrite, TransferWrite
-from ringfence.scoring.live import score_ids, submit
+from ringfence.scoring.live import Outcome, score_ids, submit
 from ringfence.scoring.scorer import score_nodes
 from ringfence.store.export import export
 from ringfence.store.publish import publish
@@ -50,7 +50,7 @@ def context(store, name):
 
 def test_first_decisions_equal_the_offline_scores(store, model, tmp_path):
     requests = [[payment(f"t{day}", day)] for day in range(61, 70)] + [[payment("u", 70, "new")]]
-    verdicts = [verdict for request in submit(store, model, 1, requests) for verdict in request]
+    verdicts = [verdict for request in submit(store, model, 1, requests) for verdict in request.decisions]
     source = FolderSource(export(store, tmp_path / "all"))
     offline = score_nodes(model, source, source.locate([name for name, _ in verdicts])[0])[:, 1]
     np.testing.assert_allclose([decision.score for _, decision in verdicts], offline, atol=1e-6)
@@ -73,7 +73,7 @@ def test_the_same_id_with_another_body_fails_its_own_request_whole(store, model,
         [payment("fine")],
     ]
     outcomes = submit(store, model, 1, requests)
-    assert [type(outcome) for outcome in outcomes] == [list, ConflictError, ConflictError, list]
+    assert [type(outcome) for outcome in outcomes] == [Outcome, ConflictError, ConflictError, Outcome]
     assert score_ids(store, model, ["t", "never", "twin", "fine"]).found.tolist() == [
         True,
         False,
@@ -91,7 +91,7 @@ def test_a_rehearsal_gives_the_same_decision_and_stores_nothing(store, model):
 
 def test_an_erased_transaction_is_not_scored_again(store, model):
     store.write([payment("t"), Erasure(node_key("t"))])
-    assert submit(store, model, 1, [[payment("t")]]) == [[("t", None)]]
+    assert submit(store, model, 1, [[payment("t")]]) == [([("t", None)], ["t"])]
 
 
 def test_a_chargeback_with_no_time_counts_for_every_transaction_that_arrives_after_it(store):
@@ -116,14 +116,14 @@ def test_a_label_that_an_erasure_or_a_newer_one_overrules_is_named(store):
         LabelWrite(name, label, 10, 10)
         for name, label in [("n1", "1"), ("n1", "0"), ("n2", "1"), ("n3", "1")]
     ]
-    assert submit(store, None, 0, [labels]) == [[("n1", None), ("n2", None)]]
+    assert submit(store, None, 0, [labels]) == [([], ["n1", "n2"])]
 
 
 def test_a_transfer_scores_both_accounts_even_if_new(store, tmp_path):
     graph = write_graph(transfers_graph(), tmp_path / "transfers")
     publish(graph, store)
     model = fit(graph, QUICK).model
-    (verdicts,) = submit(store, model, 1, [[TransferWrite("new", "n0", START, 1, {"amount": 9.0})]])
+    ((verdicts, _),) = submit(store, model, 1, [[TransferWrite("new", "n0", START, 1, {"amount": 9.0})]])
     assert [name for name, _ in verdicts] == ["new", "n0"]
     now = score_ids(store, model, ["new", "n0"]).probabilities[:, 1]
     assert [decision.score for _, decision in verdicts] == now.tolist()

@@ -120,7 +120,7 @@ def test_transfers_are_served_only_if_they_are_untimed(store, tmp_path):
     model = grand(graph)
     publish(graph, store)
     crown(store, model)
-    ((known, new),) = submit(store, model, 1, [[TransferWrite("n1", "new", 0, 1, {"amount": 5.0})]])
+    (((known, new), _),) = submit(store, model, 1, [[TransferWrite("n1", "new", 0, 1, {"amount": 5.0})]])
     assert known[1] is not None
     assert new == ("new", None)
 

@@ -2,7 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ringfence.graph.subgraph import merge_repeats
+from ringfence.graph.repeats import merge_repeats
 
 # Multiples of a large power of two all fall in one cell of the hash table.
 nodes = st.integers(0, 20) | st.integers(-5, 5).map(lambda n: n << 40) | st.integers(-(2**63), 2**63 - 1)
