@@ -14,6 +14,8 @@ from matplotlib.figure import Figure
 from model_registry.comparisons import ComparisonLog
 from ringfence.errors import InputError
 from ringfence.graph.folder import Graph
+from ringfence.graph.schema import WHOLE
+from ringfence.graph.whole import require_untimed
 from ringfence.progress import progress
 from training.config import TrainConfig
 from training.device import choose_device
@@ -104,6 +106,9 @@ def compare(
         raise InputError("A comparison needs at least one configuration and one seed.")
     settings: Sequence[str | float] = [split] if split else sorted(set(rates or [DEFAULT_RATE]))
     # All that can be refused is refused before the first fit.
+    for name, config in configs.items():
+        if config.model == "grand" or (config.model != "forest" and WHOLE in config.consisgad.hops):
+            require_untimed(graph.schema, f"The configuration {name!r}")
     splits = {
         (seed, labels): labels if isinstance(labels, str) else split_at_rate(graph, labels, seed)
         for seed, labels in product(range(seeds), settings)

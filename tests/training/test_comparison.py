@@ -57,12 +57,19 @@ def test_the_command_takes_files_and_an_imported_split(graph, tmp_path, monkeypa
     assert (tmp_path / "comparison" / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_failed_comparison_is_logged_as_failed_and_writes_nothing(tmp_path):
-    graph = write_graph(transfers_graph(), tmp_path / "graph")
-    with pytest.raises(MismatchError, match="would read the future"):
-        compare(graph, read_configs(["grand"]), tmp_path / "out")
+def test_a_failed_comparison_is_logged_as_failed_and_writes_nothing(graph, tmp_path):
+    with pytest.raises(InputError, match="has no split"):
+        compare(graph, {"trees": quick()}, tmp_path / "out", split="absent")
     assert [run.info.status for run in logged_runs()[1]] == ["FAILED"]
     assert not any((tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize("name", ["grand", "published"])
+def test_a_model_that_would_read_the_future_is_refused_before_any_other_is_fitted(name, tmp_path):
+    graph = write_graph(transfers_graph(), tmp_path / "graph")
+    with pytest.raises(MismatchError, match=f"'{name}' reads every edge"):
+        compare(graph, read_configs(["forest", name]), tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_what_cannot_be_compared_is_refused(graph, tmp_path):
