@@ -54,13 +54,10 @@ def _mean_in_rank_order(group: ProcessGroup, bucket: GradBucket) -> Future[Tenso
     The order in which gloo adds depends on a number's place in the bucket, which DDP changes after one step.
     """
     parts = [torch.empty_like(bucket.buffer()) for _ in range(group.size())]
-    gathered: Future[object] = distributed.all_gather(parts, bucket.buffer(), group, True).get_future()
-
-    def mean(done: Future[object]) -> Tensor:
-        done.wait()  # Raises if a rank was lost.
-        return sum(parts[1:], parts[0]) / len(parts)
-
-    return gathered.then(mean)
+    distributed.all_gather(parts, bucket.buffer(), group)
+    mean: Future[Tensor] = Future()
+    mean.set_result(sum(parts[1:], parts[0]) / len(parts))
+    return mean
 
 
 class _WithoutBuffers(nn.Module):
