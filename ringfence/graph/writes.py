@@ -87,10 +87,11 @@ class TransactionWrite(Struct, frozen=True, array_like=True, tag="transaction"):
         return np.array([self.links.get(name, NO_LINK) for name in schema.relations], np.uint64)
 
 
-class Erasure(Struct, frozen=True, array_like=True, tag="erase"):
+class Erasure(Struct, frozen=True, array_like=True, omit_defaults=True, tag="erase"):
     """Erases a node and its edges for good."""
 
     key: int  # Of `node_key`, so that the tombstone does not keep the id.
+    neighbours: list[int] | None = None  # For caches: the other records that it changed, if it lists them.
 
 
 Write = NodeWrite | EdgeWrite | LabelWrite | TransferWrite | TransactionWrite | Erasure

@@ -30,6 +30,8 @@ from ringfence.store.records import PRESENT, TOMBSTONE, Record, id_suffix
 from ringfence.store.structure import Edit, Structure
 from ringfence.store.views import Draft
 
+MOST_LISTED = 10_000  # Of an erased node's neighbours, in the journal.
+
 
 class Editor:
     """Applies writes to a draft, and gathers what the journal must keep of them.
@@ -97,7 +99,7 @@ class Editor:
                 case TransactionWrite():
                     kept = self._add_transaction(write)
                 case Erasure():
-                    kept = self._erase(write.key)
+                    write, kept = self._erase(write.key), True
             if kept:
                 self.journal.append(write)
             else:
@@ -240,17 +242,17 @@ class Editor:
         body = ("time", "links", "values")
         return relabelled or not all(np.array_equal(old[name], new[name], equal_nan=True) for name in body)
 
-    def _erase(self, key: int) -> bool:
-        record = self._structure.record(key)
+    def _erase(self, key: int) -> Erasure:
+        record, neighbours = self._structure.record(key), set[int]()
         if record and record.fields["status"] == PRESENT:
-            self._structure.disconnect(key, record)
+            neighbours = self._structure.disconnect(key, record)
             if self.schema.kind == "transactions":
                 self._outcomes.remove(record.fields)
         self._structure.open.pop(key, None)
         self.draft[self.draft.generation.key(layout.NODE, key)] = TOMBSTONE
         if self.draft[times := self.draft.generation.key(layout.VALUE_TIMES, key)]:
             self.draft[times] = None
-        return True
+        return Erasure(key, sorted(neighbours) if len(neighbours) <= MOST_LISTED else None)
 
     def _likely_edits(self, write: Write) -> Iterator[Edit]:
         if isinstance(write, TransactionWrite):

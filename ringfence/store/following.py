@@ -8,7 +8,7 @@ from itertools import chain, islice, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
-from ringfence.graph.keys import node_keys
+from ringfence.graph.keys import node_key
 from ringfence.graph.writes import Erasure, ids_of
 from ringfence.store import journal
 from ringfence.store.backend import Backend
@@ -23,7 +23,7 @@ READ_AHEAD = 2  # Entries that are asked for with the state, in case they exist.
 
 
 class Follower:
-    """For graphs of nodes or accounts, where a write changes only the records of the ids that it names.
+    """For graphs of nodes or accounts, where a write changes only the records of the nodes that it names.
 
     Hold `lock` to call it, and to touch what its `listeners` keep.
     """
@@ -69,15 +69,17 @@ class Follower:
         if new.generation != old.generation or not 0 <= behind <= MOST_ENTRIES:
             return None
         rest = journal.entries(self._backend, old.position + len(first_entries), new.position)
-        digest, size, named = old.digest, 0, []
+        digest, size, nodes = old.digest, 0, list[int]()
         for entry in chain(first_entries[:behind], rest):
             if entry is None or (size := size + len(entry)) > MOST_BYTES:
                 return None
-            writes = journal.writes_of(entry)
-            # An erasure also changes its neighbours' records, and does not name them.
-            if any(isinstance(write, Erasure) for write in writes):
-                return None
-            named += [node_id for write in writes for node_id in ids_of(write)]
+            for write in journal.writes_of(entry):
+                if not isinstance(write, Erasure):
+                    nodes += map(node_key, ids_of(write))
+                elif write.neighbours is None:
+                    return None
+                else:
+                    nodes += [write.key, *write.neighbours]
             digest = journal.chained(digest, entry)
         # It differs if Redis lost writes that were seen here, and others have taken their positions.
-        return node_keys(named).view(np.int64) if digest == new.digest else None
+        return np.array(nodes, np.uint64).view(np.int64) if digest == new.digest else None

@@ -46,15 +46,18 @@ class Structure:
             self.draft[self.generation.key(layout.NODE, key)] = record.encode()
         self.open.clear()
 
-    def disconnect(self, key: int, record: Record) -> None:
-        """Take a node out of every list. This alone costs as much as the node has edges."""
-        if self.schema.kind == "transactions":
-            for paged, entry in (*self.link_edits(key, record), *self.fraud_edits(key, record)):
-                paged.remove(entry)
-        elif self.schema.kind == "transfers":
-            self._disconnect_account(key)
-        else:
-            self._disconnect_node(key, record)
+    def disconnect(self, key: int, record: Record) -> set[int]:
+        """Take a node out of every list, and give the others whose records that changes.
+
+        This alone costs as much as the node has edges.
+        """
+        if self.schema.kind == "graph":
+            return self._disconnect_node(key, record)
+        if self.schema.kind == "transfers":
+            return self._disconnect_account(key)
+        for paged, entry in (*self.link_edits(key, record), *self.fraud_edits(key, record)):
+            paged.remove(entry)
+        return set()
 
     # Undirected edges: the first neighbours are in the record, and the rest overflow into a list.
 
@@ -86,7 +89,8 @@ class Structure:
             paged.remove(entry)
         degrees[relation] -= 1
 
-    def _disconnect_node(self, key: int, record: Record) -> None:
+    def _disconnect_node(self, key: int, record: Record) -> set[int]:
+        neighbours: set[int] = set()
         for relation, head in enumerate(record.heads):
             rest = self._list(KEYS, layout.overflow(relation), key).pop_all()["member"].tolist()
             others = [*head, *(key ^ order for order in rest)]
@@ -94,6 +98,8 @@ class Structure:
             prefetch_paths(self.draft, [self.overflow_edit(other, relation, key) for other in others])
             for other in others:
                 self._remove_neighbour(other, relation, key)
+            neighbours.update(others)
+        return neighbours
 
     # Transfers: a record's derived values and latest counterparties are worked out again from its lists.
 
@@ -110,19 +116,22 @@ class Structure:
         yield self._list(self._history, layout.TRANSFERS[direction], account), self._history.pack(*entry)
         yield self._list(KEYS, layout.COUNTERPARTIES[direction], account), KEYS.pack(other)
 
-    def _disconnect_account(self, key: int) -> None:
+    def _disconnect_account(self, key: int) -> set[int]:
         edits: list[Edit] = []
+        others: set[int] = set()
         for direction in range(2):
             self._list(KEYS, layout.COUNTERPARTIES[direction], key).pop_all()
             for time, tie, other, amounts in (
                 self._list(self._history, layout.TRANSFERS[direction], key).pop_all().tolist()
             ):
                 edits += self._side_edits(other, 1 - direction, key, (time, tie, key, *amounts))
-                self.stale_accounts.add(other)
+                others.add(other)
         prefetch_paths(self.draft, edits)
         for paged, entry in edits:
             paged.remove(entry)
+        self.stale_accounts |= others
         self.stale_accounts.discard(key)
+        return others
 
     def _refresh_accounts(self) -> None:
         accounts, key = list(self.stale_accounts), self.generation.key

@@ -14,6 +14,7 @@ from ringfence.graph.build import write_graph
 from ringfence.graph.keys import node_key
 from ringfence.graph.writes import Erasure, NodeWrite
 from ringfence.scoring.scorer import score_nodes
+from ringfence.store import editor
 from ringfence.store.backend import STATE
 from ringfence.store.cache import RecordCache
 from ringfence.store.export import export
@@ -85,7 +86,8 @@ def test_writes_promotions_and_publishes_across_replicas_change_no_answer(
         assert_same_scores(rng.choice(replicas), plain, [*rng.sample(IDS, 40), "unknown"])
 
 
-def test_only_the_nodes_near_a_write_are_scored_again(store, trained, monkeypatch):
+@pytest.mark.parametrize("erased", [False, True])
+def test_only_the_nodes_near_a_write_are_scored_again(store, trained, monkeypatch, erased):
     graph, models = trained
     publish(graph, store)
     replica, *_ = readers(store, [(1, models[0])])
@@ -95,10 +97,27 @@ def test_only_the_nodes_near_a_write_are_scored_again(store, trained, monkeypatc
     )
     replica([IDS])
     replica([IDS])
-    store.write([NodeWrite("n50", {graph.schema.columns[0].name: 9.0}, 1)])
+    store.write(
+        [Erasure(node_key("n50")) if erased else NodeWrite("n50", {graph.schema.columns[0].name: 9.0}, 1)]
+    )
     replica([IDS])
     assert scored[0] == len(IDS)
-    assert 1 <= sum(scored[1:]) < 10
+    assert 1 <= sum(scored[1:]) < (30 if erased else 10)
+
+
+@pytest.mark.parametrize("most_scores", [0, 1_000])
+@pytest.mark.parametrize("listed", [-1, 1_000])
+def test_an_erasure_reaches_the_caches_whether_or_not_it_lists_its_neighbours(
+    store, trained, monkeypatch, most_scores, listed
+):
+    monkeypatch.setattr(cache, "MAX_SCORES", most_scores)
+    monkeypatch.setattr(editor, "MOST_LISTED", listed)
+    graph, models = trained
+    publish(graph, store)
+    replica, _, plain = readers(store, [(1, models[1])])
+    for node in IDS[:8]:
+        assert_same_scores(replica, plain, IDS)
+        store.write([Erasure(node_key(node))])
 
 
 @pytest.mark.parametrize("most_scores", [0, 1_000])
