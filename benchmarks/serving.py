@@ -39,6 +39,7 @@ KEY = secrets.token_hex()
 HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
 HISTORY = timedelta(days=45)
 REPLAYED = 150_000
+RANDOM = np.random.default_rng(0)
 
 Figures = dict[str, float]
 
@@ -132,14 +133,21 @@ def serving(home: Path, cache: bool) -> Iterator[str]:
         wait_until(lambda: not redis.client.info()["aof_rewrite_in_progress"])
         env = environment(home, redis.url) | {"RINGFENCE_API_KEYS": KEY, "RINGFENCE_CACHE": str(cache)}
         with running([*RINGFENCE, "serve", "--port"], "/readyz", env) as url:
+            if cache:
+                settle(url)
             yield url
 
 
 def score_requests(data: Path, ids: int) -> list[str]:
-    """Enough that ids seldom repeat in a large graph."""
+    """Drawn anew at each call, and enough that ids seldom repeat in a large graph."""
     nodes = len(pl.read_parquet(data / "nodes.parquet", columns=["id"]))
-    drawn = np.random.default_rng(0).integers(nodes, size=(100_000 if ids == 1 else 10_000, ids)).astype(str)
+    drawn = RANDOM.integers(nodes, size=(100_000 if ids == 1 else 10_000, ids)).astype(str)
     return ["/score " + json.dumps({"node_ids": row}) for row in drawn.tolist()]
+
+
+def settle(url: str) -> None:
+    """Wait until the service has read the graph ahead, as far as it will."""
+    wait_until(lambda: "cache_fills_total 0" not in httpx.get(f"{url}/metrics", headers=HEADERS).text, 120)
 
 
 def with_writes(requests: list[str]) -> list[str]:
@@ -164,16 +172,17 @@ def report(load: str, rounds: list[tuple[Figures, Figures]], ceiling: Figures) -
 def time_scoring(plain: str, ours: str, data: Path, seconds: int, rounds: int) -> None:
     """The plain service takes no writes, so it always only scores."""
     ceilings = {connections: wrk(plain, ["/empty"], connections, seconds) for connections in (1, 64)}
-    wrk(ours, score_requests(data, 100), 8, seconds)  # So that a cache is as it would be in use.
     for load, (ids, connections) in LOADS.items():
-        requests = score_requests(data, ids)
-        measure = partial(wrk, connections=connections, seconds=seconds)
-        timed = [(measure(plain, requests), measure(ours, requests)) for _ in range(rounds)]
-        report(load, timed, ceilings[connections])
-        if connections > 1:
-            mixed = with_writes(requests)
-            report(f"{load}, 10% writes", [(each, measure(ours, mixed)) for each, _ in timed], ceilings[64])
-            wrk(ours, score_requests(data, 100), 8, 1)
+        measure, reads, mixed = partial(wrk, connections=connections, seconds=seconds), [], []
+        for _ in range(rounds):
+            wrk(ours, score_requests(data, 100), 8, 1)  # So that the scores kept are as they would be in use.
+            requests = score_requests(data, ids)
+            reads.append((peer := measure(plain, requests), measure(ours, requests)))
+            if connections > 1:
+                mixed.append((peer, measure(ours, with_writes(score_requests(data, ids)))))
+        report(load, reads, ceilings[connections])
+        if mixed:
+            report(f"{load}, 10% writes", mixed, ceilings[connections])
 
 
 def time_writing(plain: str, ours: str, data: Path, seconds: int, rounds: int, unsent: list[str]) -> None:

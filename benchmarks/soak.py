@@ -1,6 +1,6 @@
 """Memory, CPU and latency of `ringfence serve`, minute by minute, under a steady mix of scores and writes.
 
-    python -m benchmarks.soak DATA [--minutes 20] [--rate 30]
+    python -m benchmarks.soak DATA [--minutes 20] [--rate 30] [--labels 0.01] [--work FOLDER]
 
 DATA holds nodes.parquet and edges.parquet, with ids from 0. The service has the default model, Redis and
 keys. Any request that fails ends the run.
@@ -95,10 +95,12 @@ def soak(service: Deployment, mix: Mix, key: str, minutes: int, rate: int) -> No
         print(f"| {minute} | {len(sent):,} |", " | ".join(f"{each:.1f}" for each in figures), "|", flush=True)
 
 
-def main(data: Path, minutes: int = 20, rate: int = 30) -> None:
+def main(
+    data: Path, minutes: int = 20, rate: int = 30, labels: float = 0.01, work: Path | None = None
+) -> None:
     key = secrets.token_hex()
     with TemporaryDirectory() as scratch:
-        home = prepare_graph(data, Path(scratch), "blend", 0.01)
+        home = prepare_graph(data, work or Path(scratch), "blend", labels)
         with Deployment(home, RINGFENCE_API_KEYS=key) as service, Client(service.url, api_key=key) as client:
             ringfence(home, "publish", home / "graph", store=service.redis.url)
             wait_until(lambda: service.http.get("/readyz").is_success)

@@ -1,7 +1,7 @@
 """Fills the cache of records in the background, once for each published graph."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
@@ -16,7 +16,7 @@ REST = 0.5  # After each page, as a share of the time that it took. Requests and
 
 
 @contextmanager
-def filling(store: Store, cache: RecordCache) -> Iterator[None]:
+def filling(store: Store, cache: RecordCache, count: Callable[[], None]) -> Iterator[None]:
     filled, closed = "", threading.Event()
 
     def fill() -> None:
@@ -29,6 +29,7 @@ def filling(store: Store, cache: RecordCache) -> Iterator[None]:
                         return
                     started = monotonic()
                 filled = generation.name
+                count()
 
     with periodically("filling of the cache", SECONDS, fill):
         try:

@@ -87,7 +87,7 @@ class Handlers:
             reader = partial(Reader, store, champion, monitor)
             if settings.cache:
                 records = RecordCache(store.backend, settings.cache_mb << 20)
-                stack.enter_context(filling(store, records))
+                stack.enter_context(filling(store, records, metrics.fills.inc))
                 reader = partial(reader, records=records, scores=ScoreCache(records.follower))
             explain, rehearse = (
                 reader(explain=True, scores=None),

@@ -47,6 +47,11 @@ class Metrics:
         )
         self._scores = list(map(scores.labels, _OUTCOMES))
         self.writes = Counter("ringfence_writes", "Rows committed to the store.", registry=registry)
+        self.fills = Counter(
+            "ringfence_cache_fills",
+            "Times that a worker has finished reading a graph ahead.",
+            registry=registry,
+        )
         # The most recent value wins, so that a dead worker's last one does not linger.
         self.version = Gauge(
             "ringfence_model_version",
