@@ -115,7 +115,7 @@ def read_labels(
         given = pl.DataFrame(
             {
                 "row": index.locate(table, source.id),
-                "label": Index(pl.Series(classes), "the classes").rows(names),
+                "label": names.cast(pl.Enum(classes)).to_physical().cast(pl.Int16).fill_null(NO_LABEL),
                 "time": read_times(table, source.time, notation, required=False) if source.time else None,
             }
         ).with_columns(pl.col("time").cast(pl.Int64).fill_null(ALWAYS))
