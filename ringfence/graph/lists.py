@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ringfence.graph.contents import Edges, Links, Transfers
@@ -90,8 +91,11 @@ def transfer_lists(transfers: Transfers, keys: NDArray[np.uint64]) -> Arrays:
 
 def link_lists(links: Links, keys: NDArray[np.uint64], amounts: NDArray[np.float32]) -> Arrays:
     """One list a key, by time. List 0 is empty, and stands for a missing key."""
-    link_keys = np.union1d(np.unique_values(links.keys), np.array([NO_LINK], np.uint64))
-    numbers = link_keys.searchsorted(links.keys).astype(np.int32)
+    met = pa.array(links.keys.ravel()).dictionary_encode()  # A search for each row would miss the cache.
+    distinct = met.dictionary.to_numpy()
+    link_keys = np.union1d(distinct, np.array([NO_LINK], np.uint64))
+    numbers = link_keys.searchsorted(distinct).astype(np.int32)[met.indices.to_numpy()]
+    numbers = numbers.reshape(links.keys.shape)
     offsets, members = linked_rows(numbers, _by_time(links.times, keys), len(link_keys))
     return {
         "times": links.times,

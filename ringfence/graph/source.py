@@ -128,11 +128,11 @@ class FolderSource:
     ) -> Subgraph:
         levels: list[Level] = []
         hops = []
-        order = windows.LATEST if self.schema.kind == "transfers" else windows.HEAD
-        order = order if generator is None or self.schema.timed else windows.RANDOM
+        order = windows.FROM_END if self.schema.kind == "transfers" else windows.FROM_START
+        order = order if generator is None or self.schema.timed else windows.FROM_ANYWHERE
         for k in (*needs.fanouts, 0):
             rows = keys = as_array(nodes)
-            if k and order == windows.RANDOM:
+            if k and order == windows.FROM_ANYWHERE:
                 salt = torch.randint(2**62, (1,), generator=generator, device=self.home)
                 keys = rows * len(self.schema.relations) + as_array(salt)
             answer = _selected(selection, *self._read_lists(k, order, rows, keys))

@@ -16,9 +16,7 @@ from ringfence.compiled import compiled, prefetch
 
 Array = Any  # A NumPy array, or a tensor on a GPU.
 
-HEAD, LATEST, RANDOM = range(
-    3
-)  # A window starts at a list's head, runs back from its end, or starts anywhere.
+FROM_START, FROM_END, FROM_ANYWHERE = range(3)  # Where in its list a window starts.
 BITS = 31
 AHEAD = 32  # Rows of a large graph that are on their way from memory at any time.
 LINE = 16  # Values or members in a cache line.
@@ -53,9 +51,9 @@ def scatter(keys: Any) -> Any:
 @register_jitable
 def _entry(order: int, key: Any, degree: Any, slot: Any) -> Any:
     """Where in its list a window's `slot` is, if `slot < degree`. A random window goes round to the head."""
-    if order == HEAD:
+    if order == FROM_START:
         return slot
-    if order == LATEST:
+    if order == FROM_END:
         return degree - 1 - slot
     place = (scatter(key) * degree >> BITS) + slot
     return place - degree * (place >= degree)
