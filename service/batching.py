@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from math import inf
 from queue import SimpleQueue
-from time import monotonic
+from time import monotonic, thread_time
 from typing import Generic, TypeVar
 
 from ringfence.errors import RingfenceError, StoreError
@@ -20,6 +20,7 @@ DEADLINE_SECONDS = 20.0
 # Of the event loop, from the end of a batch to the next start. Its replies go out in the first, and requests
 # that had reached the machine are read in the second. That doubles the batches of a busy worker.
 _TURNS = 2
+SLOW_SECONDS = 0.015  # Of CPU. A quicker batch is mostly Python, where two threads would take turns.
 _SWEEP_SECONDS = 0.25
 
 
@@ -33,7 +34,7 @@ class Limits:
 
     batch: int
     waiting: int
-    backlog: int | None = None  # From which a second thread helps. Before, it would only split batches.
+    backlog: int | None = None  # From which a second thread helps with slow batches.
     wait_seconds: float = 10.0  # Until a request is started.
     deadline_seconds: float = DEADLINE_SECONDS  # Until it is answered.
 
@@ -59,7 +60,7 @@ class Batcher(Generic[T, R]):
         self._waiting: deque[_Job[T, R]] = deque()
         self._waiting_size = 0
         self._running: dict[int, list[_Job[T, R]]] = {}  # By the number of the thread.
-        self._starting = False
+        self._starting = self._slow = False
         self._sweeper = self._loop.call_later(_SWEEP_SECONDS, self._sweep)
         self._handovers = [SimpleQueue[list[_Job[T, R]] | None]() for _ in range(2 if limits.backlog else 1)]
         self._threads = [
@@ -90,7 +91,7 @@ class Batcher(Generic[T, R]):
     def _due(self) -> bool:
         if not self._running:
             return bool(self._waiting)
-        return len(self._running) == 1 and self._waiting_size >= (self._limits.backlog or inf)
+        return self._slow and len(self._running) == 1 and self._waiting_size >= (self._limits.backlog or inf)
 
     def _start_soon(self, turns: int = 0) -> None:
         """Not at once, so that the requests read in the same turn of the loop join the batch."""
@@ -135,7 +136,9 @@ class Batcher(Generic[T, R]):
 
     def _work(self, number: int) -> None:
         while batch := self._handovers[number].get():
+            started = thread_time()
             outcomes = self._attempt([job.item for job in batch])
+            self._slow = thread_time() - started > SLOW_SECONDS
             self._loop.call_soon_threadsafe(self._finish, number, outcomes)
 
     def _attempt(self, items: list[T]) -> Sequence[R | Exception]:

@@ -46,7 +46,7 @@ R = TypeVar("R")
 # Each kind of work has a lane, a queue and thread of its own, so that slow kinds never hold up quick ones.
 # A request with more ids than this, or than a lane's batch, goes to the slower lane beside it.
 MOST_QUICK_IDS = 512
-SCORE = Limits(batch=1_024, waiting=20_000, backlog=512)
+SCORE = Limits(batch=2_048, waiting=20_000, backlog=512)
 SCORE_BULK = Limits(batch=1, waiting=100_000)
 EXPLAIN = Limits(batch=32, waiting=1_000)
 EXPLAIN_BULK = Limits(batch=1, waiting=10_000)

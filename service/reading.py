@@ -1,7 +1,7 @@
 """Answers a batch of `POST /score` requests with one read of the store and one run of the model."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, compress
+from itertools import chain, compress, filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +59,7 @@ class Reader:
         entries, time = cache.recall(generation, model, ids) if cache else ({}, 0)
         if ids and len(entries) == len(ids):
             return entries
-        ids = [node for node in ids if node not in entries]
+        ids = list(filterfalse(entries.__contains__, ids))
         nodes, known = source.locate([as_text(node) or "" for node in ids])
         batches = read_subgraphs(source, nodes, model.needs)
         kept = list(batches) if cache else []
@@ -70,7 +70,8 @@ class Reader:
         if cache and kept:
             cache.remember(source.view, model, time, scored, np.concatenate(list(map(footprints, kept))))
         entries |= {entry.node_id: entry for entry in scored}
-        return entries | {node: Score(node, None, None, error=UNKNOWN) for node in ids if node not in entries}
+        entries |= {node: Score(node, None, None, error=UNKNOWN) for node in ids if node not in entries}
+        return entries
 
 
 def _describe(

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ringfence.errors import StoreError
+from service import batching
 from service.batching import Batcher, Limits, OverloadedError
 
 ROOMY = Limits(batch=100, waiting=1000)
@@ -106,8 +107,9 @@ def test_a_full_queue_refuses_at_once_and_a_cancelled_request_disturbs_nobody():
     assert asyncio.run(main()) == ("running", "waiting", "later")
 
 
-@pytest.mark.parametrize(("items", "threads_used"), [(15, 1), (16, 2)])
-def test_a_second_thread_starts_only_for_a_backlog(items, threads_used):
+@pytest.mark.parametrize(("items", "slow", "threads_used"), [(25, True, 1), (26, True, 2), (50, False, 1)])
+def test_a_second_thread_starts_only_for_a_backlog_of_slow_batches(monkeypatch, items, slow, threads_used):
+    monkeypatch.setattr(batching, "SLOW_SECONDS", -1 if slow else 60)
     used = set()
 
     def run(batch):

@@ -149,7 +149,7 @@ def test_a_store_that_is_down_gives_503_and_keeps_what_it_acknowledged(service):
 @contextmanager
 def flooded(service, body, limits):
     """Yields a pool, the requests and the first refusal, once a stalled store has let their queue fill."""
-    running = 2 * limits.batch // len(body["node_ids"]) if limits.backlog else 1  # At most.
+    running = max(1, limits.batch // len(body["node_ids"]))  # At most.
     count = running + limits.waiting // len(body["node_ids"]) + 1
     with ThreadPoolExecutor(count + 1) as pool, stalled(service.redis):
         sent = [pool.submit(service.http.post, "/score", json=body) for _ in range(count)]
@@ -159,10 +159,10 @@ def flooded(service, body, limits):
 def test_a_stalled_store_stalls_no_probe_and_a_full_queue_refuses_at_once(service):
     with flooded(service, {"node_ids": ["n0"] * MOST_QUICK_IDS}, SCORE) as (_, sent, refused):
         assert service.http.get("/healthz").status_code == 200
-        assert sum(request.done() for request in sent) <= 3
+        assert sum(request.done() for request in sent) <= 4
     assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
     assert "queue is full" in refused.json()["detail"]
-    assert sum(request.result().is_success for request in sent) >= len(sent) - 3
+    assert sum(request.result().is_success for request in sent) >= len(sent) - 4
 
 
 @pytest.mark.parametrize(
