@@ -7,7 +7,7 @@ from typing import TypeVar
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from service.messages import Score, Scores
+from service.messages import Score
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -91,8 +91,7 @@ class Metrics:
             histogram.observe(score)
         self._disagreements.inc(not agrees)
 
-    def count_scores(self, replies: Iterable[Scores]) -> None:
-        counts = count_outcomes([entry for reply in replies for entry in reply.scores])
+    def count_scores(self, counts: list[int]) -> None:
         for counter, count in zip(self._scores, counts, strict=True):
             if count:
                 counter.inc(count)

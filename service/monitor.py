@@ -2,10 +2,12 @@
 
 import random
 import time
-from collections import defaultdict, deque
+from bisect import bisect
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, TypeVar
+from itertools import accumulate, chain
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -39,6 +41,15 @@ def tally_name(loaded: Loaded) -> str:
     return f"{loaded.version} {loaded.model.lineage.graph_id}"
 
 
+class _Batch(NamedTuple):
+    """What one version made of a batch, without the decisions that it only repeated."""
+
+    version: str
+    written: bool
+    outcomes: list[int]  # Of `count_outcomes`.
+    scored: list[Score]
+
+
 class Monitor:
     def __init__(
         self,
@@ -52,7 +63,7 @@ class Monitor:
         self._share = settings.shadow_share
         self._windows = [Window(store.backend, seconds) for seconds in settings.windows.values()]
         self._ledger = Ledger(store)
-        self._replies: deque[tuple[bool, Sequence[Scores]]] = deque(maxlen=MAX_WAITING)
+        self._replies: deque[_Batch] = deque(maxlen=MAX_WAITING)
         self._writes: deque[Sequence[Sequence[Write]]] = deque(maxlen=MAX_WAITING)
 
     @contextmanager
@@ -65,9 +76,14 @@ class Monitor:
 
     def scored(self, replies: Sequence[Scores], route: Literal["asked", "written", "rehearsed"]) -> None:
         """A rehearsal is only counted: its rows are not in the store, and usually come again for real."""
-        self._metrics.count_scores(replies)
+        entries = list(chain.from_iterable([reply.scores for reply in replies]))
+        self._metrics.count_scores(outcomes := count_outcomes(entries))
+        if route == "written":
+            outcomes = count_outcomes(entries := [entry for entry in entries if entry.model_version is None])
+        if outcomes[-1]:
+            entries = [entry for entry in entries if entry.score is not None]
         if replies and route != "rehearsed":
-            self._replies.append((route == "written", replies))
+            self._replies.append(_Batch(replies[0].model_version, route == "written", outcomes, entries))
 
     def committed(self, requests: Sequence[Sequence[Write]]) -> None:
         self._metrics.writes.inc(sum(map(len, requests)))
@@ -78,30 +94,20 @@ class Monitor:
         if not batches:
             return
         loaded = self._champion.get()
-        version, routes = str(loaded.version), defaultdict[bool, list[Score]](list)
-        for written, replies in batches:
-            routes[written] += [
-                entry
-                for reply in replies
-                if reply.model_version == version
-                for entry in reply.scores
-                if entry.model_version is None
-            ]
+        batches = [batch for batch in batches if batch.version == str(loaded.version)]
         tally, reference = Tally.empty(1 + len(loaded.model.needs.columns)), loaded.model.reference
-        scored = {route: [e for e in entries if e.score is not None] for route, entries in routes.items()}
-        for route, entries in routes.items():
-            tally.outcomes[int(route)] = count_outcomes(entries)
-            if reference and (sample := _draw(scored[route], SAMPLE)):
-                tally.bins[int(route)] = reference.count(self._measure(loaded.model, sample))
+        for written in {batch.written for batch in batches}:
+            route = [batch for batch in batches if batch.written == written]
+            tally.outcomes[int(written)] = np.sum([batch.outcomes for batch in route], axis=0)
+            if reference and (sample := _draw(route, SAMPLE)):
+                tally.bins[int(written)] = reference.count(self._measure(loaded.model, sample))
         for window in self._windows:
             window.add(tally_name(loaded), tally, time.time())
 
         if (rival := self._challenger.loaded) and rival.version != loaded.version:
-            entries = [entry for each in scored.values() for entry in each]
-            count = int(
-                len(entries) * self._share + random.random()
-            )  # Rounded so that a trickle gets its share.
-            self._shadow(rival.model, _draw(entries, min(count, SAMPLE)))
+            # Rounded so that a trickle gets its share.
+            count = int(sum(len(batch.scored) for batch in batches) * self._share + random.random())
+            self._shadow(rival.model, _draw(batches, min(count, SAMPLE)))
 
     def _measure(self, model: Model, entries: list[Score]) -> Sample:
         values = self._store.read(
@@ -142,8 +148,11 @@ def _drain(waiting: deque[T]) -> list[T]:
     return [waiting.popleft() for _ in range(len(waiting))]
 
 
-def _draw(entries: list[Score], count: int) -> list[Score]:
-    return random.sample(entries, min(count, len(entries)))
+def _draw(batches: list[_Batch], count: int) -> list[Score]:
+    """With no pass over them all, during which this thread would keep the others waiting."""
+    ends = [0, *accumulate(len(batch.scored) for batch in batches)]
+    places = random.sample(range(ends[-1]), min(count, ends[-1]))
+    return [batches[number := bisect(ends, place) - 1].scored[place - ends[number]] for place in places]
 
 
 def _ids(entries: list[Score]) -> list[str]:
