@@ -18,10 +18,11 @@ Curves = dict[str, list[tuple[int, float]]]
 @dataclass(frozen=True)
 class Network:
     scaling: Scaling
+    again: bool = False  # From other random weights.
 
     @property
     def name(self) -> str:
-        return f"ConsisGAD, {self.scaling} scaling"
+        return f"ConsisGAD, {self.scaling} scaling{', second start' * self.again}"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Propagated:
 Candidate = Network | Grown | Propagated
 Votes = dict[Candidate, NDArray[np.float64]]  # Each one's [rows, classes] probabilities.
 
+FEW_LABELS = 500  # With fewer, a network's start can matter more than its scaling.
 BASELINE = Grown("random forest", View.OWN)
 FORESTS = (
     Grown("extra trees", View.RANGES),
@@ -54,12 +56,14 @@ FORESTS = (
 )
 
 
-def candidates(graph: Graph, config: TrainConfig) -> list[Candidate]:
-    """With no labels to choose by, the first is used."""
+def candidates(graph: Graph, config: TrainConfig, labels: int) -> list[Candidate]:
+    """For so many training labels. With none held out to choose by, the first is used."""
     if config.model == "grand":
         require_untimed(graph.schema, "GRAND")
         return [Propagated()]
     networks: list[Candidate] = [Network(scaling) for scaling in dict.fromkeys(config.scalings)]
+    if len(networks) > 1 and labels < FEW_LABELS:
+        networks.append(Network(config.scalings[0], again=True))
     forests: list[Candidate] = [each for each in FORESTS if each.view in _views(graph, config)]
     return {"consisgad": networks, "forest": forests, "blend": forests + networks}[config.model]
 

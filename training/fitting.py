@@ -51,7 +51,7 @@ def fit(
     config = config or TrainConfig()
     graph.verify()
     plan = make_plan(graph, split, config.max_rows, config.seed)
-    field = candidates(graph, config)
+    field = candidates(graph, config, len(plan.final.train))
     baseline = [BASELINE] if graph.needs(()).columns else []
 
     lesson = partial(Lesson, graph, plan, config=config, device=device, checkpoints=checkpoints)

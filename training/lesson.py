@@ -86,7 +86,8 @@ class Lesson:
         )
 
     def _train(self, network: Network, steps: int | None) -> Fitted:
-        fold, seed, source = self.fold, self.config.seed, self.source
+        fold, source = self.fold, self.source
+        seed = self.config.seed + network.again * 2**30
         config = replace(
             self.config.consisgad, scaling=network.scaling, steps=steps or self.config.consisgad.steps
         )
@@ -111,7 +112,9 @@ class Lesson:
             labels=self.plan.labels,
             checkpoint=self.checkpoints.of(source.ranks, *identity) if self.checkpoints else None,
         )
-        curves = {f"{network.scaling}/{name}": curve for name, curve in fit.curves.items()}
+        curves = {
+            f"{network.scaling}{'-again' * network.again}/{name}": curve for name, curve in fit.curves.items()
+        }
         return Fitted(fit.model, curves, fit.best_step)
 
     def _propagate(self, epochs: int | None) -> Fitted:

@@ -11,6 +11,7 @@ from ringfence.scoring.reasons import explain_nodes
 from ringfence.scoring.scorer import score_nodes
 from tests.fits import KINDS, quick, with_split
 from tests.graphs import plain_graph, transactions_graph
+from training.candidates import FEW_LABELS, candidates
 from training.fitting import fit
 
 
@@ -125,3 +126,12 @@ def test_transactions_report_daily_precision_and_meet_the_alert_rate(tmp_path):
     metrics = fit(graph, quick(alert_rate=0.1, top_k=1)).metrics
     assert 0.05 < metrics["val_alert_rate"] <= 0.1
     assert metrics["val_daily_top_precision"] > (graph.labels == 1).mean()
+
+
+def test_with_few_labels_the_first_scaling_gets_a_second_start_unless_it_is_the_only_one(tmp_path):
+    graph = write_graph(with_split(plain_graph()), tmp_path / "graph")
+    votes = fit(graph, quick("consisgad"), split="s").predictions["val"].learners
+    first, second = (votes[f"ConsisGAD, log scaling{suffix}"] for suffix in ("", ", second start"))
+    assert not np.allclose(first, second)
+    assert len(candidates(graph, quick("consisgad"), FEW_LABELS)) == 2
+    assert len(candidates(graph, quick("consisgad", scalings=["log"]), 10)) == 1
