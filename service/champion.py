@@ -56,11 +56,12 @@ class Follower(ABC):
         try:
             self._switch(self._wanted())
         except Exception as error:  # Whatever it is, this thread must live to see the next promotion.
-            if str(error) != self._problem:
+            foreseen = isinstance(error, RingfenceError)  # Any other's text could quote a user's value.
+            problem = str(error) if foreseen else f"The service's log has the {type(error).__name__}."
+            if problem != self._problem:
                 state = f"Keeping version {self.loaded.version}" if self.loaded else "Not ready"
-                unforeseen = not isinstance(error, RingfenceError)
-                logger.warning("%s (%s): %s", state, self._alias, error, exc_info=unforeseen)
-            self._problem = str(error)
+                logger.warning("%s (%s): %s", state, self._alias, error, exc_info=not foreseen)
+            self._problem = problem
         self._report(self.loaded.version if self.loaded else 0)
 
     def _switch(self, version: int | None) -> None:

@@ -1,4 +1,4 @@
-"""Checks the settings of a network, which are plain dataclasses so that training can do without pydantic."""
+"""Checks the settings of a learner, which are plain dataclasses so that training can do without pydantic."""
 
 from collections.abc import Mapping
 from typing import Literal, get_args, get_origin, get_type_hints

@@ -9,14 +9,15 @@ import torch
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
-from ringfence.errors import InputError
 from ringfence.models.trees import MISSING_GOES_LEFT, MISSING_IS_NAN, Trees
 from training.batches import Labels
+from training.ranges import check_settings
 
 Method = Literal["extra trees", "random forest", "boosting", "extra boosting"]
 Inputs = NDArray[np.float32]
 
 ROWS_PER_TREE = 5000
+RANGES = {"fanout": (1, 32), "second_fanout": (0, 32), "trees": (1, 10_000), "rounds": (1, 10_000)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,14 +30,7 @@ class ForestConfig:
     rounds: int = 150  # Of boosting.
 
     def __post_init__(self) -> None:
-        for name, low, high in [
-            ("fanout", 1, 32),
-            ("second_fanout", 0, 32),
-            ("trees", 1, 10_000),
-            ("rounds", 1, 10_000),
-        ]:
-            if not low <= getattr(self, name) <= high:
-                raise InputError(f"forest.{name} must be from {low} to {high}, not {getattr(self, name)}.")
+        check_settings(self, "forest", RANGES)
 
 
 def grow(
