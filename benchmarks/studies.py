@@ -118,7 +118,7 @@ class Bench:
             paint(figure.add_subplot(rows, columns, place), panel)
         handles, labels = figure.axes[0].get_legend_handles_labels()
         if handles:
-            figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
+            figure.legend(handles, labels, loc="outside lower center", ncols=2 * columns, frameon=False)
         figure.savefig(self.out / f"{name}.png", dpi=90)
 
     def _file(self, trial: Trial) -> Path:
