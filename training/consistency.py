@@ -73,8 +73,8 @@ class Trainer:
         self.average = copy.deepcopy(detector).eval().requires_grad_(False)
         width, spared = detector.embedding_width, 0 if config.mask_own else config.width
         self.augmenter = MaskAugmenter(width, config.drop_ratio, config.temperature, spared).to(device)
-        trained = (self.detector, self.augmenter)
-        self.embed, self.mask = map(replicas.wrap, trained) if replicas else trained
+        self.embed = replicas.wrap(self.detector) if replicas else self.detector
+        self.mask = replicas.wrap(self.augmenter) if replicas else self.augmenter
         gpu = device.type == "cuda"
         self.detector_optimizer = {"adamw": torch.optim.AdamW, "adam": torch.optim.Adam}[config.optimizer](
             detector.parameters(),

@@ -64,7 +64,7 @@ class PartitionSource(FolderSource):
         return self.ranks.ask(owners[rows], read, places[rows].astype(np.int64), *more)
 
     def _held_labels(self) -> NDArray[np.int16]:
-        return self._labels[self.graph.array("owners") == self.ranks.rank]
+        return self._labels.compress(self.graph.array("owners") == self.ranks.rank)
 
     def _read_lists(self, k: int, order: int, rows: Rows, keys: NDArray[np.int64]) -> Columns:
         return self._ask(partial(super()._read_lists, k, order), rows, keys)
