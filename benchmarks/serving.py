@@ -133,8 +133,6 @@ def serving(home: Path, cache: bool) -> Iterator[str]:
         wait_until(lambda: not redis.client.info()["aof_rewrite_in_progress"])
         env = environment(home, redis.url) | {"RINGFENCE_API_KEYS": KEY, "RINGFENCE_CACHE": str(cache)}
         with running([*RINGFENCE, "serve", "--port"], "/readyz", env) as url:
-            if cache:
-                settle(url)
             yield url
 
 
@@ -219,6 +217,8 @@ def main(
             peer = [sys.executable, "-m", "benchmarks.plain_service", str(data), redis.url]
             plain = stack.enter_context(running(peer, "/empty"))
             ours = stack.enter_context(serving(home, cache))
+            if cache and not handbook:
+                settle(ours)
             print("| Plain → Ringfence | Requests a second | Median, ms | p99, ms | Of the empty route |")
             print("| --- " * 5 + "|")
             measure(plain, ours, data, seconds, rounds)

@@ -1,13 +1,28 @@
 """Loops that NumPy would spread over many passes and calls, compiled by Numba."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _OptionalCache(FunctionCache):
+    """What `cache=True` installs, except that a full disk or a damaged file only costs a compilation."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(OSError, EOFError, UnpicklingError):
+            return super().load_overload(*arguments)
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(*arguments)
 
 
 def compiled(signature: str | None = None) -> Callable[[F], F]:
@@ -19,11 +34,13 @@ def compiled(signature: str | None = None) -> Callable[[F], F]:
     """
 
     def build(function: F) -> F:
-        options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-        try:
-            return cast(F, njit(signature, cache=True, **options)(function))
-        except RuntimeError:  # Numba has nowhere to keep it, as on a read-only system.
-            return cast(F, njit(signature, **options)(function))
+        dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
+        with suppress(RuntimeError):  # Numba has nowhere to keep it, as on a read-only system.
+            dispatcher._cache = _OptionalCache(function)
+        if signature:
+            dispatcher.compile(signature)
+            dispatcher.disable_compile()
+        return cast(F, dispatcher)
 
     return build
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ringfence.graph.subgraph import Array, Subgraph
 from ringfence.models.model import Model
 from ringfence.store.cache import RecordCache
-from ringfence.store.following import Follower, Written
+from ringfence.store.following import JournalFollower, Written
 from ringfence.store.layout import Generation
 from ringfence.store.views import View
 from service.messages import Score
@@ -35,7 +35,7 @@ class ScoreCache:
     Its time is the follower's count of moves.
     """
 
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, follower: JournalFollower) -> None:
         self._follower = follower
         self._model: Model | None = None
         self._written = np.zeros(2**16, np.int64)  # When each was last written to.
@@ -51,8 +51,8 @@ class ScoreCache:
         self, generation: Generation, model: Model, ids: Sequence[str]
     ) -> tuple[dict[str, Score], int]:
         """Those that scoring now would give again, and the time."""
+        self._follower.poll()
         with self._follower.lock:
-            self._follower.poll()
             if model is not self._model:
                 self._model = model
                 self._clear()
@@ -70,15 +70,16 @@ class ScoreCache:
     def remember(
         self, view: View, model: Model, time: int, entries: Sequence[Score], read: Footprints
     ) -> None:
+        # A write that came during the scoring may be in these scores, so it must be followed as well.
+        self._follower.advance(view.state)
         with self._follower.lock:
-            # A write that came during the scoring may be in these scores, so it must be followed as well.
-            self._follower.advance(view.state)
             current = model is self._model and self._follower.state.generation == view.generation.name
             if not current or time < self._since:
                 return
             room = min(2 * MAX_SCORES, MAX_CELLS // read.shape[1])
+            entries, read = entries[:room], read[:room]
             if not self._rows or len(self._rows) + len(entries) > room:
-                self._clear(max(room, len(entries)), read.shape[1], time)
+                self._clear(room, read.shape[1], time)
             rows = [self._rows.setdefault(entry.node_id, len(self._rows)) for entry in entries]
             self._entries.update(zip(rows, entries, strict=True))
             self._footprints[rows], self._times[rows] = read, time

@@ -19,7 +19,7 @@ from ringfence.tables.cells import CellError, as_id
 from service.batching import Batcher, Limits
 from service.cache import ScoreCache
 from service.champion import Challenger, Champion
-from service.filling import filling
+from service.filling import Filler
 from service.gauges import render
 from service.messages import (
     Drift,
@@ -87,7 +87,7 @@ class Handlers:
             reader = partial(Reader, store, champion, monitor)
             if settings.cache:
                 records = RecordCache(store.backend, settings.cache_mb << 20)
-                stack.enter_context(filling(store, records, metrics.fills.inc))
+                stack.enter_context(Filler(store, records, metrics.fills.inc).running())
                 reader = partial(reader, records=records, scores=ScoreCache(records.follower))
             explain, rehearse = (
                 reader(explain=True, scores=None),

@@ -49,7 +49,7 @@ class Metrics:
         self.writes = Counter("ringfence_writes", "Rows committed to the store.", registry=registry)
         self.fills = Counter(
             "ringfence_cache_fills",
-            "Times that a worker has finished reading a graph ahead.",
+            "Times that a worker has read a graph ahead, as far as it fits.",
             registry=registry,
         )
         # The most recent value wins, so that a dead worker's last one does not linger.

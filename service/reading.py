@@ -1,11 +1,12 @@
 """Answers a batch of `POST /score` requests with one read of the store and one run of the model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, compress, filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ringfence.graph.subgraph import Array, Subgraph
 from ringfence.models.model import Model
 from ringfence.scoring.live import read_subgraphs
 from ringfence.scoring.reasons import Reason as Cause
@@ -15,7 +16,7 @@ from ringfence.store.cache import RecordCache
 from ringfence.store.source import StoreSource
 from ringfence.store.store import Store
 from ringfence.tables.cells import as_text
-from service.cache import ScoreCache, footprints
+from service.cache import Footprints, ScoreCache, footprints
 from service.champion import Champion
 from service.messages import Reason, Score, Scores
 from service.monitor import Monitor
@@ -61,14 +62,18 @@ class Reader:
             return entries
         ids = list(filterfalse(entries.__contains__, ids))
         nodes, known = source.locate([as_text(node) or "" for node in ids])
-        batches = read_subgraphs(source, nodes, model.needs)
-        kept = list(batches) if cache else []
+        read: list[Footprints] = []
+
+        def subgraphs() -> Iterator[Subgraph[Array]]:
+            for subgraph in read_subgraphs(source, nodes, model.needs):
+                if cache:
+                    read.append(footprints(subgraph))
+                yield subgraph
+
         reasons = explain_nodes(model, source, nodes) if self._explain else []
-        scored = _describe(
-            model, compress(ids, known.tolist()), score_subgraphs(model, kept or batches), reasons
-        )
-        if cache and kept:
-            cache.remember(source.view, model, time, scored, np.concatenate(list(map(footprints, kept))))
+        scored = _describe(model, compress(ids, known.tolist()), score_subgraphs(model, subgraphs()), reasons)
+        if cache and read:
+            cache.remember(source.view, model, time, scored, np.concatenate(read))
         entries |= {entry.node_id: entry for entry in scored}
         entries |= {node: Score(node, None, None, error=UNKNOWN) for node in ids if node not in entries}
         return entries

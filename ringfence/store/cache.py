@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ringfence.store import layout
 from ringfence.store.backend import Backend
-from ringfence.store.following import Follower, Written
+from ringfence.store.following import JournalFollower, Written
 from ringfence.store.layout import Generation
 from ringfence.store.records import HEAD, Rows, rows_of
 from ringfence.store.ring import Ring
@@ -22,8 +22,9 @@ class RecordCache:
     """Takes at most `limit` bytes. Safe to share between threads."""
 
     def __init__(self, backend: Backend, limit: int) -> None:
-        self._backend, self._limit, self.follower = backend, limit, Follower(backend)
+        self._backend, self._limit, self.follower = backend, limit, JournalFollower(backend)
         self._ring, self._generation = Ring(1, 1, 0), ""
+        self.emptied = 0  # How many times.
         self.follower.listeners.append(self._forget)
 
     @staticmethod
@@ -33,8 +34,8 @@ class RecordCache:
 
     def rows(self, view: View, nodes: Nodes, width: int) -> Rows:
         """The start of each node's record, with every write in it that the view's last read could see."""
+        self.follower.advance(view.state)
         with self.follower.lock:
-            self.follower.advance(view.state)
             rows, missing = self._ring_for(view.generation).get(nodes, width)
         if len(missing):
             wanted, places = np.unique(nodes[missing], return_inverse=True)
@@ -42,12 +43,13 @@ class RecordCache:
         return rows
 
     def fill(self, generation: Generation) -> Iterator[None]:
-        """Read a whole graph ahead of need, a page at each step, unless or until it does not fit."""
-        if not self.suits(generation) or generation.nodes * generation.records.width(0) > self._limit:
+        """Read a whole graph ahead of need, a page at each step, unless or until it does not fit.
+
+        Poll the follower first.
+        """
+        if generation.nodes * generation.records.width(0) > self._limit:
             return
         view, prefix = Reader(self._backend, generation), generation.key(layout.NODE, 0)[:-8]
-        with self.follower.lock:
-            self.follower.poll()
         for keys in self._backend.scan(prefix):
             parts = np.frombuffer(b"".join(keys), [("prefix", f"V{len(prefix)}"), ("node", "<i8")])
             nodes = parts["node"].copy()
@@ -60,8 +62,8 @@ class RecordCache:
 
     def _fetch(self, view: View, nodes: Nodes) -> list[bytes]:
         moves, records = self.follower.moves, read_records(view, nodes)
+        self.follower.advance(view.state)
         with self.follower.lock:
-            self.follower.advance(view.state)
             # A write that came during the read may or may not be in it, so its nodes are not kept.
             if all(written is not None for written in self.follower.since(moves)):
                 found = np.fromiter(map(bool, records), np.bool_, len(records))
@@ -73,6 +75,7 @@ class RecordCache:
     def _forget(self, written: Written) -> None:
         if written is None:
             self._ring.clear()
+            self.emptied += 1
         else:
             self._ring.remove(written)
 

@@ -17,15 +17,16 @@ from ringfence.store.layout import State
 Written = NDArray[np.int64] | None  # Nodes, or None if any may have been written to.
 
 MOST_ENTRIES = 4096  # Further behind than this, or than MOST_BYTES, it is quicker to start again.
-MOST_BYTES = 2**21
+MOST_BYTES = 2**23
 REMEMBERED_MOVES = 64
 READ_AHEAD = 2  # Entries that are asked for with the state, in case they exist.
 
 
-class Follower:
+class JournalFollower:
     """For graphs of nodes or accounts, where a write changes only the records of the nodes that it names.
 
-    Hold `lock` to call it, and to touch what its `listeners` keep.
+    Its `listeners` are called with `lock` held, so that guards what they keep. It is never held for a read
+    of the store.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -37,36 +38,44 @@ class Follower:
 
     def poll(self) -> None:
         """Take in every acknowledged write."""
-        ahead = range(self.state.position + 1, self.state.position + 1 + READ_AHEAD)
-        *entries, stored = self._backend.get(list(map(journal.entry_key, ahead)))
-        if stored != self._stored:
-            self._move(stored, State.decode(stored), list(takewhile(bool, entries)))
+        while True:
+            old = self.state
+            ahead = range(old.position + 1, old.position + 1 + READ_AHEAD)
+            *entries, stored = self._backend.get(list(map(journal.entry_key, ahead)))
+            if stored == self._stored or self._move(old, stored, list(takewhile(bool, entries))):
+                return
 
     def advance(self, seen: bytes | None) -> None:
         """Take in the writes up to a state that another read brought."""
         if seen == self._stored:
             return
-        state = State.decode(seen)
-        if state.position < self.state.position or state.generation != self.state.generation:
-            self.poll()  # Another thread may have seen a later state.
-        else:
-            self._move(seen, state, [])
+        old = self.state
+        # An earlier state is not taken on trust: another thread may only have seen a later one.
+        if not (_includes(State.decode(seen), old) and self._move(old, seen, [])):
+            self.poll()
 
     def since(self, moves: int) -> list[Written]:
-        """What the listeners were told after `self.moves` was `moves`."""
+        """What the listeners were told after `self.moves` was `moves`. Hold the lock."""
         count = self.moves - moves
         return list(islice(reversed(self._recent), count)) if count <= len(self._recent) else [None]
 
-    def _move(self, stored: bytes | None, state: State, first_entries: Sequence[bytes | None]) -> None:
-        written = self._written(self.state, state, first_entries)
-        self._stored, self.state, self.moves = stored, state, self.moves + 1
-        self._recent.append(written)
-        for listener in self.listeners:
-            listener(written)
+    def _move(self, old: State, stored: bytes | None, first_entries: Sequence[bytes | None]) -> bool:
+        """False if another thread has moved meanwhile, and not as far."""
+        new = State.decode(stored)
+        written = self._written(old, new, first_entries)
+        with self.lock:
+            if self.state is not old:
+                return _includes(self.state, new)
+            self.state, self.moves = new, self.moves + 1
+            self._recent.append(written)
+            for listener in self.listeners:
+                listener(written)
+            self._stored = stored
+        return True
 
     def _written(self, old: State, new: State, first_entries: Sequence[bytes | None]) -> Written:
         behind = new.position - old.position
-        if new.generation != old.generation or not 0 <= behind <= MOST_ENTRIES:
+        if not _includes(new, old) or behind > MOST_ENTRIES:
             return None
         rest = journal.entries(self._backend, old.position + len(first_entries), new.position)
         digest, size, nodes = old.digest, 0, list[int]()
@@ -83,3 +92,7 @@ class Follower:
             digest = journal.chained(digest, entry)
         # It differs if Redis lost writes that were seen here, and others have taken their positions.
         return np.array(nodes, np.uint64).view(np.int64) if digest == new.digest else None
+
+
+def _includes(later: State, earlier: State) -> bool:
+    return later.generation == earlier.generation and later.position >= earlier.position

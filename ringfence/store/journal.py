@@ -48,10 +48,14 @@ def mark_at(backend: Backend, position: int) -> JournalMark | None:
 
 
 def entries(backend: Backend, after: int, through: int) -> Iterator[bytes | None]:
-    """A stretch of the journal, read some entries at a time. One that has been trimmed is None."""
-    for first in range(after + 1, through + 1, _ENTRIES_PER_READ):
-        positions = range(first, min(first + _ENTRIES_PER_READ, through + 1))
+    """A stretch of the journal. One that has been trimmed is None.
+
+    Reads grow, so that a caller who stops at some number of bytes has not been sent many times that.
+    """
+    count = 4
+    while positions := range(after + 1, min(after + count, through) + 1):
         yield from backend.get(list(map(entry_key, positions)))[:-1]
+        after, count = positions[-1], min(2 * count, _ENTRIES_PER_READ)
 
 
 def read_writes(backend: Backend, after: int, through: int) -> Iterator[list[Write]]:

@@ -29,12 +29,12 @@ class Ring:
         # Both have a margin, so that neither a search nor a read has to wrap.
         self._table = np.zeros((slots + PROBES, 2), np.int64)
         self._bytes = np.zeros(self._size + longest, np.uint8)
-        self._end = self._oldest = FIRST
+        self._end = self._oldest = self._cleared = FIRST
 
     @property
     def full(self) -> bool:
-        """Whether it has begun to overwrite values."""
-        return self._end > self._size
+        """Whether it has begun to overwrite values, since it was last cleared."""
+        return self._end - self._cleared > self._size
 
     def get(self, keys: Integers, width: int) -> tuple[NDArray[np.uint8], Integers]:
         """[keys, width] the start of each value, followed by anything, and the places of missing keys."""
@@ -61,7 +61,7 @@ class Ring:
         self._table[slots[positions != UNUSED], 1] = REMOVED
 
     def clear(self) -> None:
-        self._oldest = self._end
+        self._oldest = self._cleared = self._end
 
 
 @compiled("i8[:, ::1](i8[:, ::1], i8[::1])")

@@ -1,6 +1,7 @@
 """The caches of scores and of records never change an answer."""
 
 import random
+import weakref
 from functools import partial
 from itertools import count
 from types import SimpleNamespace
@@ -13,15 +14,17 @@ from hypothesis import strategies as st
 from ringfence.graph.build import write_graph
 from ringfence.graph.keys import node_key
 from ringfence.graph.writes import Erasure, NodeWrite
+from ringfence.scoring import scorer
 from ringfence.scoring.scorer import score_nodes
-from ringfence.store import editor
+from ringfence.store import editor, following
 from ringfence.store.backend import STATE
 from ringfence.store.cache import RecordCache
 from ringfence.store.export import export
 from ringfence.store.publish import publish
 from ringfence.store.store import Store
-from service import cache, reading
+from service import cache, filling, reading
 from service.cache import ScoreCache
+from service.filling import Filler
 from service.reading import Reader
 from tests.fits import KINDS, quick
 from tests.ringfence.store.histories import IDS, history
@@ -151,11 +154,12 @@ def test_a_write_and_another_threads_batch_may_come_between_any_two_reads(
     column, real, times = graph.schema.columns[0].name, store.backend.get, count(1)
 
     def interrupted(keys):
+        assert not replica._records.follower.lock.locked()
         values = real(keys)
         if rng.random() < 0.3:
             store.backend.get = real
             store.write([NodeWrite(n, {column: rng.gauss(0, 9)}, next(times)) for n in rng.sample(IDS, 9)])
-            if not replica._records.follower.lock.locked() and rng.random() < 0.5:
+            if rng.random() < 0.5:
                 replica([rng.sample(IDS, 5)])
             store.backend.get = interrupted
         return values
@@ -167,13 +171,20 @@ def test_a_write_and_another_threads_batch_may_come_between_any_two_reads(
             assert_same_scores(replica, plain, IDS[::3])
 
 
-def test_a_filled_cache_spares_every_read_of_a_neighbour(store_url, trained):
+@pytest.mark.parametrize("emptied", [False, True])
+def test_a_filled_cache_spares_every_read_of_a_neighbour(store_url, trained, monkeypatch, emptied):
+    monkeypatch.setattr(following, "MOST_BYTES", 0)
+    monkeypatch.setattr(filling, "REFILL_SECONDS", 0)
     graph, models = trained
     with Store(store_url) as store:
         publish(graph, store)
         store.write([Erasure(node_key("n99"))])
         records = RecordCache(store.backend, 2**20)
-        list(records.fill(store.generation()))
+        filler = Filler(store, records, lambda: None)
+        filler.look()
+        if emptied:
+            store.write([NodeWrite("n1", {graph.schema.columns[0].name: 9.0}, 1)])
+            filler.look()
         with patch.object(store.backend, "get", wraps=store.backend.get) as get:
             cached = store.read(lambda source: scores_of(models[1], source), records)
         assert [len(call.args[0]) for call in get.call_args_list] == [20]
@@ -182,3 +193,21 @@ def test_a_filled_cache_spares_every_read_of_a_neighbour(store_url, trained):
 
 def scores_of(model, source):
     return score_nodes(model, source, source.locate(IDS[:20])[0]).tolist()
+
+
+def test_a_large_request_holds_a_chunk_or_two_of_its_subgraph_at_a_time(store, trained, monkeypatch):
+    graph, models = trained
+    publish(graph, store)
+    monkeypatch.setattr(scorer, "CHUNK_VALUES", 1)
+    monkeypatch.setattr(scorer, "LEAST_CHUNK", 5)
+    seen, held = [], []
+
+    def watched(subgraph):
+        seen.append(weakref.ref(subgraph))
+        held.append(sum(each() is not None for each in seen))
+        return cache.footprints(subgraph)
+
+    monkeypatch.setattr(reading, "footprints", watched)
+    readers(store, [(1, models[1])])[0]([IDS])
+    assert len(held) > 10
+    assert max(held) <= 2
