@@ -26,6 +26,7 @@ from ringfence.graph.schema import NO_LABEL
 from training.device import choose_device
 from training.label_rates import draw_split
 
+REVISION = 1  # Raise it when training changes, so that no earlier run is taken for a current one.
 UNLABELLED = {"amazon": 3305}  # The file gives its first nodes a label of 0, although they have none.
 
 
@@ -42,7 +43,7 @@ class Trial:
 
     @property
     def name(self) -> str:
-        return f"{self.graph}-{xxh3_64_hexdigest(repr(self).encode())}"
+        return f"{self.graph}-{xxh3_64_hexdigest(repr(self).encode(), REVISION)}"
 
     def rows(self, graph: Graph) -> list[np.ndarray]:
         """Those that train, validate and test."""

@@ -18,11 +18,11 @@ class _OptionalCache(FunctionCache):
 
     def load_overload(self, *arguments: Any) -> Any:
         with suppress(OSError, EOFError, UnpicklingError):
-            return super().load_overload(*arguments)
+            return super().load_overload(*arguments)  # type: ignore[no-untyped-call]
 
     def save_overload(self, *arguments: Any) -> None:
         with suppress(OSError, EOFError, UnpicklingError):
-            super().save_overload(*arguments)
+            super().save_overload(*arguments)  # type: ignore[no-untyped-call]
 
 
 def compiled(signature: str | None = None) -> Callable[[F], F]:
@@ -36,7 +36,7 @@ def compiled(signature: str | None = None) -> Callable[[F], F]:
     def build(function: F) -> F:
         dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
         with suppress(RuntimeError):  # Numba has nowhere to keep it, as on a read-only system.
-            dispatcher._cache = _OptionalCache(function)
+            dispatcher._cache = _OptionalCache(function)  # type: ignore[no-untyped-call]
         if signature:
             dispatcher.compile(signature)
             dispatcher.disable_compile()

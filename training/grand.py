@@ -164,7 +164,7 @@ class Trainer:
             strict=True,
         ):
             propagated = draw(inputs, torch.positive).flatten(0, 1)
-            kept = torch.rand_like(propagated).lt_(keep)
+            kept = _coins(propagated, keep)
             products = products.addmm(propagated.mul_(kept), weights).addmm_(kept, shifts)
         return products.view(len(self.inputs), self.config.samples, -1)
 
@@ -176,6 +176,13 @@ class Trainer:
             means.add_(draw, alpha=1 / MOMENT_DRAWS)
             squares.addcmul_(draw, draw, value=1 / MOMENT_DRAWS)
         return means, squares
+
+
+def _coins(like: Tensor, chance: float) -> Tensor:
+    """Ones with this chance, to 2⁻¹⁶, and else zeros. One random word makes four, since drawing is serial."""
+    words = like.new_empty(-(-like.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    draws = words.view(torch.int16)[: like.numel()].view_as(like)
+    return draws.to(like.dtype).lt_(chance * 2**16 - 2**15)
 
 
 def consistency_loss(probabilities: Tensor, temperature: float) -> Tensor:

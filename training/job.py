@@ -31,13 +31,15 @@ class Job:
         result = fit(graph, self.config, split=self.split, device=device, checkpoints=self.checkpoints)
         return replace(result, model=replace(result.model, reference=describe_traffic(result.model, graph)))
 
-    def join(self, part: Partition, rendezvous: str, device: torch.device) -> Fit:
-        """Meet the other ranks, make sure that they have the same job, and run it."""
+    def join(self, part: Partition, rendezvous: Path | None, device: torch.device) -> Fit:
+        """Meet the other ranks at a file, or where torchrun says. Make sure of the same job, and run it."""
         ranks = part.ranks
         if device.type == "cuda":
             torch.cuda.set_device(device)
         try:
-            distributed.init_process_group("gloo", rendezvous, TIMEOUT, ranks.count, ranks.rank)
+            # Not as a file:// address, which torch would cut at a # or ?.
+            store = distributed.FileStore(str(rendezvous), ranks.count) if rendezvous else None  # type: ignore[attr-defined]
+            distributed.init_process_group("gloo", None, TIMEOUT, ranks.count, ranks.rank, store)
             mine = fingerprint(
                 part.id,
                 part.layout,

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from tempfile import gettempdir
+from time import monotonic, sleep
 
 import torch
 from torch import distributed
@@ -26,6 +27,8 @@ from training.job import Job
 from training.splits import Split
 
 MAX_LOCAL_RANKS = 64
+RENDEZVOUS = "rendezvous"  # A file, since torch's TCP store would listen on every interface.
+LAST_WORDS_SECONDS = 5  # A rank that fails leaves the group before it prints why.
 _INTERFACES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 
 
@@ -78,7 +81,7 @@ def fit_on_ranks(
     if distributed.is_torchelastic_launched() and isinstance(graph, Partition):
         if ranks > 1:
             raise InputError("torchrun starts the ranks itself. Leave out --ranks.")
-        return job.join(graph, "env://", chosen)
+        return job.join(graph, None, chosen)
 
     with _scratch(graph) as scratch, _one_machine(ranks):
         parts = (
@@ -87,7 +90,7 @@ def fit_on_ranks(
         own = Partition(parts, Ranks(0, ranks))
         job.save(scratch)
         with _other_ranks(scratch, parts, ranks):
-            return job.join(own, _rendezvous(scratch), chosen)
+            return job.join(own, scratch / RENDEZVOUS, chosen)
 
 
 def _scratch(graph: Graph) -> AbstractContextManager[Path]:
@@ -96,11 +99,6 @@ def _scratch(graph: Graph) -> AbstractContextManager[Path]:
     if isinstance(graph, Partition) or "TMPDIR" in os.environ or not os.access(beside, os.W_OK):
         return scratch_in(Path(gettempdir()))
     return scratch_in(beside)
-
-
-def _rendezvous(scratch: Path) -> str:
-    """A file, since torch's TCP store would listen on every interface."""
-    return f"file://{scratch / 'rendezvous'}"
 
 
 @contextmanager
@@ -141,6 +139,9 @@ def _other_ranks(scratch: Path, parts: Path, ranks: int) -> Iterator[None]:
         try:
             yield
         except LostRankError as error:
+            deadline = monotonic() + LAST_WORDS_SECONDS
+            while any(process.poll() is None for process in started.values()) and monotonic() < deadline:
+                sleep(0.05)
             ended = [last_words(rank) for rank, process in started.items() if process.poll()]
             raise LostRankError("\n".join([str(error), *ended])) from error
 
@@ -149,7 +150,7 @@ def _follow(scratch: Path, parts: Path, ranks: Ranks) -> None:
     job, part = Job.load(scratch), Partition(parts, ranks)
     device = device_of(job.device, ranks.count, ranks.rank)
     print("ready", flush=True)
-    job.join(part, _rendezvous(scratch), device)
+    job.join(part, scratch / RENDEZVOUS, device)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from ringfence.errors import InputError, LostRankError
 from ringfence.graph.build import write_graph
 from ringfence.graph.partition import Partition
 from ringfence.graph.partitioning import partition
+from ringfence.graph.ranks import Ranks
 from ringfence.graph.source import FolderSource
 from ringfence.scoring.scorer import score_nodes
 from tests.fits import quick, with_split
@@ -90,6 +91,17 @@ def test_parts_are_written_beside_the_graph_unless_tmpdir_is_set(graph, tmp_path
     scratch = raised.value.args[0].parent
     assert scratch.parent == (tmp_path / "large" if chosen else tmp_path)
     assert not scratch.exists()
+
+
+def test_a_rank_that_fails_later_says_why_whatever_the_folder_is_called(graph, tmp_path, monkeypatch):
+    (folder := tmp_path / "data#2?").mkdir()
+    monkeypatch.setattr("training.launch.gettempdir", lambda: folder)
+    parts = partition(graph, 2, tmp_path / "parts").path
+    with (parts / "part-1.offsets.npy").open("r+b") as file:
+        file.seek(-1, os.SEEK_END)
+        file.write(b"\x01")
+    with pytest.raises(LostRankError, match=r"part-1\.offsets\.npy"):
+        fit_on_ranks(Partition(parts, Ranks(0, 2)), quick(), ranks=2, split="s")
 
 
 def test_a_rank_that_cannot_start_says_why(graph, tmp_path):
