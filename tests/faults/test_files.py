@@ -107,4 +107,4 @@ def test_on_a_full_disk_a_command_fails_and_leaves_nothing(graph, model, tables,
     }[command]
     with pytest.raises(OSError, match=r"too large|written"), full_disk(os.getpid(), room=1000):
         run()
-    assert not list(out.iterdir())
+    assert not list(out.glob("*"))

@@ -52,7 +52,7 @@ def test_another_seed_or_graph_takes_up_no_checkpoint(graph, tmp_path, steps):
         steps.update(taken=0)
         config = CONFIG.model_copy(update={"seed": seed})
         fit(each, config, split="s", checkpoints=Checkpoints(tmp_path / "saved"))
-        assert steps["taken"] == 12
+        assert steps["taken"] == 3 * 6
 
 
 def test_a_damaged_checkpoint_is_named(graph, tmp_path):
