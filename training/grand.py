@@ -179,7 +179,9 @@ class Trainer:
 
 
 def _coins(like: Tensor, chance: float) -> Tensor:
-    """Ones with this chance, to 2⁻¹⁶, and else zeros. One random word makes four, since drawing is serial."""
+    """Ones with this chance, and else zeros. A CPU draws serially, so there one word makes four, to 2⁻¹⁶."""
+    if like.is_cuda:
+        return torch.rand_like(like).lt_(chance)
     words = like.new_empty(-(-like.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     draws = words.view(torch.int16)[: like.numel()].view_as(like)
     return draws.to(like.dtype).lt_(chance * 2**16 - 2**15)
