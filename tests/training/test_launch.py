@@ -128,7 +128,7 @@ def join_with_own_seed(ranks, parts, rendezvous):
 
 
 def test_ranks_with_different_options_refuse_to_train(graph, tmp_path):
-    on_ranks(2, join_with_own_seed, partition(graph, 2, tmp_path / "parts").path, f"file://{tmp_path}/meet")
+    on_ranks(2, join_with_own_seed, partition(graph, 2, tmp_path / "parts").path, tmp_path / "meet")
 
 
 # Two new network namespaces, joined by a virtual wire and to nothing else.
