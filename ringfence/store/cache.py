@@ -65,10 +65,11 @@ class RecordCache:
         self.follower.advance(view.state)
         with self.follower.lock:
             # A write that came during the read may or may not be in it, so its nodes are not kept.
-            if all(written is not None for written in self.follower.since(moves)):
+            meanwhile = self.follower.since(moves)
+            if all(written is not None for written in meanwhile):
                 found = np.fromiter(map(bool, records), np.bool_, len(records))
                 self._ring_for(view.generation).put(nodes[found], list(filter(None, records)))
-                for written in self.follower.since(moves):
+                for written in meanwhile:
                     self._forget(written)
         return records
 

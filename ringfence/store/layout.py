@@ -111,9 +111,9 @@ class Generation:
 
     def keys(self, kind: bytes, owners: NDArray[np.uint64]) -> list[bytes]:
         """`key` for many owners."""
-        head = self._prefix + kind
         if len(owners) < FEW:
-            return [head + owner.to_bytes(8, "little") for owner in owners.tolist()]
+            return [self.key(kind, owner) for owner in owners.tolist()]
+        head = self._prefix + kind
         keys = np.empty(len(owners), [("head", f"S{len(head)}"), ("owner", "<u8")])
         keys["head"], keys["owner"] = head, owners
         listed: list[bytes] = keys.view(f"V{keys.itemsize}").tolist()

@@ -29,7 +29,7 @@ class Ring:
         # Both have a margin, so that neither a search nor a read has to wrap.
         self._table = np.zeros((slots + PROBES, 2), np.int64)
         self._bytes = np.zeros(self._size + longest, np.uint8)
-        self._end = self._oldest = self._cleared = FIRST
+        self._end = self._cleared = FIRST
 
     @property
     def full(self) -> bool:
@@ -40,7 +40,8 @@ class Ring:
         """[keys, width] the start of each value, followed by anything, and the places of missing keys."""
         if width > len(self._bytes) - self._size:
             raise ValueError(f"The ring was not made to give {width} bytes of a value.")
-        return _read(self._table, self._bytes, self._size, self._oldest, keys, width)
+        oldest = max(self._cleared, self._end - self._size)
+        return _read(self._table, self._bytes, self._size, oldest, keys, width)
 
     def put(self, keys: Integers, values: Sequence[bytes]) -> None:
         """Of keys that compete for one slot, only one is kept; and none, if they would overfill the ring."""
@@ -54,14 +55,13 @@ class Ring:
         positions = np.cumsum([self._end, *map(len, values)])
         self._table[_search(self._table, keys)[0]] = np.stack([keys, positions[:-1]], axis=1)
         self._end += len(joined)
-        self._oldest = max(self._oldest, self._end - self._size)
 
     def remove(self, keys: Integers) -> None:
         slots, positions = _search(self._table, keys)
         self._table[slots[positions != UNUSED], 1] = REMOVED
 
     def clear(self) -> None:
-        self._oldest = self._cleared = self._end
+        self._cleared = self._end
 
 
 @compiled("i8[:, ::1](i8[:, ::1], i8[::1])")
