@@ -11,6 +11,7 @@ from ringfence.errors import StoreError
 from ringfence.store.backend import PAGE, STATE, TIMEOUT, Changes
 
 _KEYS_PER_QUERY = 16_384  # SQLite allows 32,766 parameters.
+_RETRY_SECONDS = 0.005
 _SET_UP = """
 PRAGMA page_size = 16384;
 PRAGMA journal_mode = WAL;
@@ -100,8 +101,21 @@ class SqliteBackend:
                 return self._idle.pop()
             self._path.parent.mkdir(parents=True, exist_ok=True)
             db = sqlite3.connect(self._path, timeout=TIMEOUT, isolation_level=None, check_same_thread=False)
-            db.executescript(_SET_UP)
+            _set_up(db)
             return db
+
+
+def _set_up(db: sqlite3.Connection) -> None:
+    """Turning a new file to WAL upgrades a read lock, and there SQLite fails at once rather than wait."""
+    deadline = time.monotonic() + TIMEOUT
+    while True:
+        try:
+            db.executescript(_SET_UP)
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+        time.sleep(_RETRY_SECONDS)
 
 
 def _change(db: sqlite3.Connection, changes: Changes) -> None:

@@ -1,6 +1,10 @@
-"""The contract of a back end, and what is particular to Redis."""
+"""The contract of a back end, and what is particular to Redis and to SQLite."""
 
+import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+from threading import Barrier
 
 import pytest
 from hypothesis import given, settings
@@ -140,3 +144,42 @@ class TestCluster:
         assert backend.commit(b"one", b"two", dict.fromkeys(names, b"new"))
         stalled.resume()
         assert backend.get(names) == [b"new"] * 50 + [b"two"]
+
+
+@pytest.fixture
+def half_made(tmp_path):
+    """A connection that is writing a new SQLite file, as another process does when it makes the store."""
+    with closing(sqlite3.connect(tmp_path / "store.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        yield other
+
+
+def test_a_new_sqlite_store_waits_for_whoever_else_is_making_it(tmp_path, half_made):
+    with closing(open_backend(f"sqlite:///{tmp_path / 'store.db'}")) as backend, ThreadPoolExecutor() as pool:
+        written = pool.submit(backend.put, {b"rf:a": b"1"})
+        assert not wait([written], timeout=0.2).done
+        half_made.execute("COMMIT")
+        written.result()
+        assert backend.get([b"rf:a"]) == [b"1", None]
+
+
+def test_a_new_sqlite_store_that_stays_locked_is_a_store_error(tmp_path, half_made, monkeypatch):
+    monkeypatch.setattr("ringfence.store.sqlite.TIMEOUT", 0.05)
+    with pytest.raises(StoreError, match="database is locked"):
+        open_backend(f"sqlite:///{tmp_path / 'store.db'}").get([])
+
+
+def test_replicas_that_open_a_new_sqlite_store_at_once_all_get_in(tmp_path):
+    together, names = Barrier(4), [b"rf:a", b"rf:b", b"rf:c", b"rf:d"]
+
+    def write(url, name):
+        with closing(open_backend(url)) as backend:
+            together.wait()
+            backend.put({name: b"1"})
+
+    with ThreadPoolExecutor(len(names)) as pool:
+        for number in range(100):
+            url = f"sqlite:///{tmp_path / str(number)}"
+            list(pool.map(write, [url] * len(names), names))
+            with closing(open_backend(url)) as backend:
+                assert backend.get(names) == [b"1"] * len(names) + [None]
