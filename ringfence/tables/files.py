@@ -113,11 +113,12 @@ def _parquet(file: Path, encoding: str) -> Iterator[Batch]:
     with pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False) as reader:
         names = column_names(file, reader.schema_arrow.names)
         schema = pa.schema(zip(names, map(_in_utc, reader.schema_arrow.types), strict=True))
+        uuids = pl.col([field.name for field in schema if field.type == pa.uuid()])
         first = 1
         rows = min(BATCH_ROWS, BATCH_CELLS // max(len(names), 1) + 1)
         batches = reader.iter_batches(rows) if reader.metadata.num_rows else [reader.read()]
         for batch in batches:
-            frame = pl.DataFrame(batch.rename_columns(names).cast(schema))
+            frame = pl.DataFrame(batch.rename_columns(names).cast(schema)).with_columns(_hyphenated(uuids))
             yield frame, pl.int_range(first, first + len(batch), eager=True)
             first += len(batch)
 
@@ -125,6 +126,11 @@ def _parquet(file: Path, encoding: str) -> Iterator[Batch]:
 def _in_utc(kind: pa.DataType) -> pa.DataType:
     """The same instants. polars knows zones by name, and refuses an offset such as +05:30."""
     return pa.timestamp(kind.unit, "UTC") if pa.types.is_timestamp(kind) and kind.tz else kind
+
+
+def _hyphenated(uuids: pl.Expr) -> pl.Expr:
+    """The usual text of UUIDs, which polars holds as 16 bytes."""
+    return uuids.bin.encode("hex").str.replace("^(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
 
 
 _READERS = {

@@ -1,5 +1,6 @@
 import gzip
 from decimal import Decimal
+from uuid import NAMESPACE_OID, uuid5
 
 import polars as pl
 import pyarrow as pa
@@ -64,6 +65,21 @@ def test_parquet_decimals_and_dictionaries_become_their_text(tmp_path):
     )
     frame.write_parquet(tmp_path / "a.parquet")
     assert read_table(tmp_path / "a.parquet").frame.rows() == [("12345678901234567890", "x")]
+
+
+@pytest.mark.parametrize("arrow_schema", [True, False])
+def test_parquet_uuids_give_the_graph_of_their_text(desk, arrow_schema):
+    *ids, card = (uuid5(NAMESPACE_OID, name) for name in "abcd")
+    text = desk.transactions(f"id,time,card\n{ids[0]},1,{card}\n{ids[1]},2,\n{ids[2]},3,{card}\n").graph
+    table = pa.table(
+        {
+            "id": pa.array([each.bytes for each in ids], pa.uuid()),
+            "time": [1, 2, 3],
+            "card": pa.array([card.bytes, None, card.bytes], pa.uuid()),
+        }
+    )
+    write_table(table, desk.folder / "a.parquet", store_schema=arrow_schema)
+    assert desk.transactions(desk.folder / "a.parquet").graph.id == text.id
 
 
 def test_a_parquet_time_with_an_offset_is_its_instant_and_a_duration_is_no_time(desk):
