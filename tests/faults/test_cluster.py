@@ -9,7 +9,6 @@ from ringfence.store.backend import STATE, open_backend
 from ringfence.store.cluster import ClusterBackend
 from service.client import ServiceError
 from tests.faults.network import Link
-from tests.faults.traffic import CONTENTS, Traffic
 from tests.servers import cluster_url, empty, redis_cluster, wait_until
 from tests.service.running import Deployment
 
@@ -18,15 +17,16 @@ KEYS = [b"key %d" % number for number in range(200)]
 
 
 @pytest.fixture(scope="module")
-def servers(tmp_path_factory):
+def servers(load, tmp_path_factory):
+    """New ones for each load, since a failover changes their roles."""
     with redis_cluster(tmp_path_factory.mktemp("cluster"), 3, *OPTIONS, spares=1) as started:
         yield started
 
 
 @pytest.fixture(scope="module")
-def service(servers, tmp_path_factory):
+def service(load, servers, tmp_path_factory):
     with Deployment(tmp_path_factory.mktemp("faults"), RINGFENCE_STORE=cluster_url(servers)) as deployment:
-        yield deployment.launch(CONTENTS)
+        yield deployment.launch(load.contents)
 
 
 @pytest.fixture
@@ -45,34 +45,34 @@ def primaries(servers):
 
 
 @pytest.fixture(autouse=True)
-def _published(service):
-    service.publish(CONTENTS)
+def _published(load, service):
+    service.publish(load.contents)
 
 
 @pytest.mark.parametrize("which", [0, 1], ids=["with the state", "another"])
-def test_a_killed_primary_with_no_replica_is_waited_for(service, primaries, which):
-    with Traffic(service) as traffic:
+def test_a_killed_primary_with_no_replica_is_waited_for(load, service, primaries, which):
+    with load(service) as traffic:
         primaries[which].kill()
         traffic.await_refusal()
         primaries[which].start()
 
 
-def test_a_primary_out_of_memory_takes_no_half_of_a_write(service, primaries):
-    with Traffic(service) as traffic:
+def test_a_primary_out_of_memory_takes_no_half_of_a_write(load, service, primaries):
+    with load(service) as traffic:
         primaries[1].client.config_set("maxmemory", 1)
         try:
             traffic.await_refusal("maxmemory")
             assert not primaries[0].client.keys("*rf:pending")
-            assert service.client.score(["n0"]).scores[0].error is None
+            assert traffic.can_score()
         finally:
             primaries[1].client.config_set("maxmemory", 0)
 
 
-def test_a_primary_that_lost_its_keys_gives_no_guessed_score(service, primaries):
+def test_a_primary_that_lost_its_keys_gives_no_guessed_score(load, service, primaries):
     primaries[1].client.flushall()
     try:
         with pytest.raises(ServiceError, match=r"lost its keys.*ringfence publish"):
-            service.client.score(CONTENTS.ids.to_pylist())
+            service.client.score(load.contents.ids.to_pylist())
         backend = open_backend(service.store_url)
         (state,) = backend.get([])
         with pytest.raises(StoreError, match="lost its keys"):
@@ -81,11 +81,11 @@ def test_a_primary_that_lost_its_keys_gives_no_guessed_score(service, primaries)
         empty(service.store_url)
 
 
-def test_writes_hold_after_the_primary_with_the_state_has_lost_its_keys(service, primaries):
-    with Traffic(service) as traffic:
+def test_writes_hold_after_the_primary_with_the_state_has_lost_its_keys(load, service, primaries):
+    with load(service) as traffic:
         traffic.await_progress(30)
     primaries[0].client.flushall()
-    with Traffic(service):
+    with load(service):
         pass
 
 
@@ -114,7 +114,7 @@ def test_a_cluster_whose_nodes_have_all_moved_is_found_by_its_address(tmp_path):
                 assert wait_until(answers) == [None]
 
 
-def test_a_replica_takes_over_from_a_killed_primary(service, servers, primaries):
+def test_a_replica_takes_over_from_a_killed_primary(load, service, servers, primaries):
     (replica,) = set(servers) - set(primaries)
     name = replica.client.cluster("MYID").decode()
     replica.client.cluster("REPLICATE", primaries[0].client.cluster("MYID"))
@@ -122,7 +122,7 @@ def test_a_replica_takes_over_from_a_killed_primary(service, servers, primaries)
     # Only the primaries that know it as a replica vote for it.
     for voter in primaries[1:]:
         wait_until(lambda v=voter: name in str(v.client.cluster("SLOTS")))
-    with Traffic(service) as traffic:
+    with load(service) as traffic:
         traffic.await_progress(30)
         primaries[0].kill()
         traffic.await_refusal()

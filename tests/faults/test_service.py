@@ -9,7 +9,7 @@ import pytest
 
 from ringfence.store.store import Store
 from tests.faults.disks import full_disk
-from tests.faults.traffic import CONTENTS, Traffic
+from tests.faults.payments import CONTENTS, Payments
 from tests.servers import wait_until
 from tests.service.running import Deployment, read_metrics
 
@@ -26,9 +26,9 @@ def service(tmp_path_factory):
 
 
 def test_with_a_full_disk_it_scores_and_refuses_writes(service):
-    with Traffic(service) as traffic, full_disk(service.process.pid):
+    with Payments(service) as traffic, full_disk(service.process.pid):
         traffic.await_refusal("disk")
-        assert service.client.score(["n0"]).scores[0].error is None
+        assert traffic.can_score()
         wait_until(lambda: read_metrics(service)[("ringfence_audit_dropped_total",)])
 
 
