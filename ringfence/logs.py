@@ -48,17 +48,17 @@ def configure_logging() -> None:
 def _message(record: logging.LogRecord) -> str:
     if not (isinstance(record.args, tuple) and record.args):
         return record.getMessage()
-    hidden = (type(each).__qualname__ if _may_quote(each) else each for each in record.args)
+    hidden = (type(each).__qualname__ if unforeseen(each) else each for each in record.args)
     return str(record.msg) % tuple(hidden)
 
 
-def _may_quote(value: object) -> bool:
-    """Whether it is an unforeseen error, whose text may hold a user's value, such as a card number."""
+def unforeseen(value: object) -> bool:
+    """Whether it is an error whose text stays out of the log, as it may hold a user's value, such as a card number."""
     return isinstance(value, BaseException) and not isinstance(value, RingfenceError | OSError | ImportError)
 
 
 def _describe(error: BaseException) -> str:
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    text = "" if _may_quote(error) else f": {error}"
+    text = "" if unforeseen(error) else f": {error}"
     own = "".join([*format_tb(error.__traceback__), type(error).__qualname__, text])
     return f"{_describe(cause)}\nwhich led to\n{own}" if cause else own

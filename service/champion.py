@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from model_registry.registry import CHALLENGER, Registry
 from ringfence.errors import RegistryError, RingfenceError
+from ringfence.logs import unforeseen
 from ringfence.models.model import Model
 from ringfence.models.tracing import traced
 from ringfence.store.store import Store
@@ -56,11 +57,11 @@ class Follower(ABC):
         try:
             self._switch(self._wanted())
         except Exception as error:  # Whatever it is, this thread must live to see the next promotion.
-            foreseen = isinstance(error, RingfenceError)  # Any other's text could quote a user's value.
-            problem = str(error) if foreseen else f"The service's log has the {type(error).__name__}."
+            ours = isinstance(error, RingfenceError)  # A reply quotes less than the log: not even a path.
+            problem = str(error) if ours else f"The service's log has the {type(error).__name__}."
             if problem != self._problem:
                 state = f"Keeping version {self.loaded.version}" if self.loaded else "Not ready"
-                logger.warning("%s (%s): %s", state, self._alias, error, exc_info=not foreseen)
+                logger.warning("%s (%s): %s", state, self._alias, error, exc_info=unforeseen(error))
             self._problem = problem
         self._report(self.loaded.version if self.loaded else 0)
 

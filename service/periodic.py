@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ringfence.errors import RingfenceError
+from ringfence.logs import unforeseen
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +27,7 @@ def periodically(name: str, seconds: float, job: Callable[[], None]) -> Iterator
                 problem = ""
             except Exception as error:
                 if problem != (problem := repr(error)):
-                    foreseen = isinstance(error, RingfenceError | OSError)
-                    logger.warning("The %s failed. %s", name, error, exc_info=not foreseen)
+                    logger.warning("The %s failed. %s", name, error, exc_info=unforeseen(error))
 
     thread = threading.Thread(target=repeat, name=name, daemon=True)
     thread.start()
