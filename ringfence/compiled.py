@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, InTreeCacheLocator
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,6 +23,13 @@ class _OptionalCache(FunctionCache):
     def save_overload(self, *arguments: Any) -> None:
         with suppress(OSError, EOFError, UnpicklingError):
             super().save_overload(*arguments)  # type: ignore[no-untyped-call]
+
+
+class ReadOnlyLocator(InTreeCacheLocator):
+    """For NUMBA_CACHE_LOCATOR_CLASSES in an image. Numba's own reads no folder that it cannot write."""
+
+    def ensure_cache_path(self) -> None:
+        pass
 
 
 def compiled(signature: str | None = None) -> Callable[[F], F]:

@@ -50,6 +50,14 @@ def test_the_image_scores_and_not_as_root(stack, client):
     assert stack.run("service", "id", "-u").stdout == b"10001\n"
 
 
+def test_the_image_starts_without_compiling(stack):
+    program = (
+        "from ringfence.models.trees import _walk; print(len(_walk.stats.cache_hits), _walk.stats.cache_path)"
+    )
+    found = stack.run("service", "python", "-c", program, check=True).stdout
+    assert found.startswith(b"1 /opt/venv/")
+
+
 def test_the_service_and_redis_ask_for_their_secrets(stack):
     assert httpx.post(f"{SERVICE}/score", json={"node_ids": [7]}).status_code == 401
     as_prometheus = {"Authorization": f"Bearer {stack.secrets['READ_KEY']}"}
