@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from ringfence.errors import InputError
 from ringfence.graph.accounts import account_values, node_columns
 from ringfence.graph.contents import DECISION, Contents, Edges, Transfers
-from ringfence.graph.disk import chunks, running_sums, save
+from ringfence.graph.disk import chunks, each_column, joined, running_sums, save
 from ringfence.graph.folder import FORMAT, MANIFEST, Graph, JournalMark, checksum, manifest_id
 from ringfence.graph.keys import node_keys
 from ringfence.graph.lists import Arrays, edge_lists, link_lists, transfer_lists
 from ringfence.graph.schema import ALWAYS, Schema
+from ringfence.graph.sorting import run_starts
 from ringfence.graph.timeline import Timeline, term_count, terms
 from ringfence.progress import working
 from ringfence.scratch import scratch_in
@@ -114,12 +115,14 @@ def _sync(path: Path) -> None:
 
 def _node_arrays(contents: Contents) -> Arrays:
     ids, count = contents.ids, len(contents.ids)
-    keys = np.concatenate([node_keys(ids[at : at + _CHUNK].to_pylist()) for at in range(0, count, _CHUNK)])
+    keys = np.empty(count, np.uint64)
+    for at in range(0, count, _CHUNK):
+        keys[at : at + _CHUNK] = node_keys(ids[at : at + _CHUNK].to_pylist())
     by_key = np.argsort(keys)
-    if len(clashes := np.flatnonzero(np.diff(keys[by_key]) == 0)):
+    if len(clashes := np.flatnonzero(~run_starts(keys[by_key])[1:])):
         first, second = ids.take(by_key[clashes[0] : clashes[0] + 2]).to_pylist()
         raise InputError(f"The ids {first!r} and {second!r} have the same 64-bit hash. Rename one of them.")
-    label_times = np.full(count, ALWAYS) if contents.label_times is None else contents.label_times
+    label_times = np.broadcast_to(ALWAYS, count) if contents.label_times is None else contents.label_times
     arrays: Arrays = {
         "keys": keys,
         "by_key": by_key,
@@ -140,7 +143,19 @@ def _structure_arrays(contents: Contents, keys: NDArray[np.uint64], scratch: Pat
         return edge_lists(structure, keys, len(schema.relations), scratch)
     if isinstance(structure, Transfers):
         return transfer_lists(structure, keys)
-    return link_lists(structure, keys, contents.values[:, schema.amount_columns].astype(np.float32))
+    arrays = link_lists(structure, keys, scratch)
+    members = arrays["members"]
+    amounts = (
+        cells[rows]
+        for place in schema.amount_columns
+        for cells in each_column(contents.values[:, place : place + 1])
+        for rows in chunks(members, 64 * _CHUNK)
+    )
+    times = (structure.times[rows] for rows in chunks(members, 64 * _CHUNK))
+    return arrays | {
+        "entry_times": joined(times, np.int64, scratch),
+        "entry_amounts": joined(amounts, np.float32, scratch).reshape(len(schema.amounts), len(members)).T,
+    }
 
 
 def _write_totals(amounts: NDArray[np.float32], path: Path) -> NDArray[np.int64]:
@@ -166,7 +181,7 @@ def _with_account_values(schema: Schema, arrays: Arrays, totals: NDArray[np.int6
 def _edge_counts(schema: Schema, arrays: Arrays) -> dict[str, int]:
     """Undirected edges, transfers, or transactions that have the key."""
     if schema.kind == "transactions":
-        counts = np.count_nonzero(arrays["links"], axis=0)
+        counts = np.sum([np.count_nonzero(links, axis=0) for links in chunks(arrays["links"])], axis=0)
     else:
         ends = np.diff(arrays["offsets"]).reshape(len(arrays["keys"]), -1).sum(axis=0)
         counts = ends // 2 if schema.kind == "graph" else ends

@@ -43,6 +43,21 @@ class _Mapping(mmap.mmap):
     """Of a `Spill`. Other mappings may hold changes, which releasing would lose."""
 
 
+def joined(pieces: Iterable[NDArray[Any]], dtype: DTypeLike, folder: Path | None) -> NDArray[Any]:
+    """The pieces end to end, flat and on disk."""
+    with Spill(folder, dtype) as spill:
+        for piece in pieces:
+            spill.append(piece)
+        return spill.mapped()
+
+
+def stacked(
+    columns: Iterable[NDArray[Any]], rows: int, dtype: DTypeLike, folder: Path | None
+) -> NDArray[Any]:
+    """[rows, columns] on disk, one column after another."""
+    return joined(columns, dtype, folder).reshape(-1, rows).T
+
+
 def release(array: object) -> None:
     """If `array` is a view of a spill, what was read of it stops counting as this process's memory."""
     while isinstance(array, np.ndarray):
@@ -57,6 +72,11 @@ def chunks(array: NDArray[Any], rows: int | None = None) -> Iterator[NDArray[Any
     for start in range(0, len(array), rows):
         yield array[start : start + rows]
         release(array)
+
+
+def each_column(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """Each is released when the next is asked for."""
+    return (column for (column,) in chunks(array.T, 1))
 
 
 def running_sums(zero: NDArray[Any], pieces: Iterable[NDArray[Any]]) -> Iterator[NDArray[Any]]:

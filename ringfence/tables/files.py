@@ -29,17 +29,18 @@ BATCH_ROWS, BATCH_CELLS = 2**20, 2**22
 
 def read_table(path: Path, encoding: str = "utf-8", scratch: Path | None = None) -> Table:
     """The cells are kept on disk, in a file with no name in `scratch`, and mapped."""
-    places, ends = [], [0]
+    ends = [0]
     with Spill(scratch, np.uint8) as spill:
         for part in progress(read_parts(path, encoding), "Reading rows"):
-            spill.append(np.frombuffer(part.frame.write_ipc_stream(None).getbuffer(), np.uint8))
-            places.append(part.places)
-            ends.append(len(spill))
+            for frame in (part.frame, part.places):
+                spill.append(np.frombuffer(frame.write_ipc_stream(None).getbuffer(), np.uint8))
+                ends.append(len(spill))
         mapped = spill.mapped()
-    frame = pl.concat([_mapped_frame(mapped[a:b]) for a, b in pairwise(ends)], how="diagonal_relaxed")
+    frames = [_mapped_frame(mapped[start:end]) for start, end in pairwise(ends)]
+    frame, places = pl.concat(frames[::2], how="diagonal_relaxed"), pl.concat(frames[1::2])
     if frame.is_empty():
         raise InputError(f"{path} has no rows.")
-    table = Table(path.name, frame, pl.concat(places), warnings=part.warnings, mapped=mapped, scratch=scratch)
+    table = Table(path.name, frame, places, warnings=part.warnings, mapped=mapped, scratch=scratch)
     if str(frame.item(-1, 0)).lower().rstrip(":") in ("total", "totals", "grand total", "sum"):
         table.warnings.append(f"{table.name}: the last row looks like a row of totals. If it is, remove it.")
     return table

@@ -16,12 +16,13 @@ from ringfence.progress import progress
 from ringfence.tables.cells import as_category_name
 from ringfence.tables.columns import read_features, warn_of_spellings
 from ringfence.tables.files import read_parts
+from ringfence.tables.index import Index
 from ringfence.tables.inference import infer_kinds, infer_notation
 from ringfence.tables.inputs import File, Imported, Inputs
 from ringfence.tables.labels import file_labels, find_id, own_labels, read_labels, read_splits
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.reading import Reading
-from ringfence.tables.table import Index, Table
+from ringfence.tables.table import Table
 from ringfence.tables.wording import quoted
 
 MAX_RELATIONS = 32
@@ -63,9 +64,8 @@ def import_graph(
     kinds = infer_kinds(table, options)
     notation = infer_notation([(table, kinds)], [(s.table, s.time) for s in sources if s.time], options)
 
-    ids = table.ids(id)
-    table.check(id, ~ids.is_first_distinct(), "is in an earlier row too")
-    index = Index(ids, table.name)
+    index, new = Index.of(table, id)
+    table.check(id, ~new, "is in an earlier row too")
     columns, values = read_features(table, kinds, notation)
     found = read_labels(sources, index, notation, options)
     parts = read_splits(splits_table, index, id)
@@ -79,7 +79,7 @@ def import_graph(
     )
     contents = Contents(
         schema=schema,
-        ids=ids.to_arrow(),
+        ids=index.ids.to_arrow(),
         values=values,
         structure=structure,
         splits=parts,

@@ -11,6 +11,7 @@ import numpy as np
 from ringfence.errors import InputError
 from ringfence.graph.build import check_replaceable, write_graph
 from ringfence.graph.contents import Contents
+from ringfence.graph.disk import release
 from ringfence.graph.folder import Graph
 from ringfence.graph.schema import DAY, NO_LABEL
 from ringfence.tables.classes import BINARY
@@ -84,7 +85,8 @@ class Inputs:
         warnings = [warning for table in self._tables for warning in table.warnings]
         warnings += [*_label_warnings(contents), *leak_warnings(contents)]
         columns = [line for table in self._tables for line in _describe_columns(table)]
-        self._tables.clear()
+        while self._tables:
+            release(self._tables.pop().mapped)
         graph = write_graph(contents, self._out)
         return Imported(graph, "\n".join([*columns, *_describe_graph(graph, contents)]), tuple(warnings))
 

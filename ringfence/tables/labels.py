@@ -14,10 +14,11 @@ from ringfence.graph.schema import ALWAYS, NO_LABEL
 from ringfence.tables.cells import CellError, as_word
 from ringfence.tables.classes import BINARY, LabelParser, Meanings, label_word, settle_classes
 from ringfence.tables.columns import read_times
+from ringfence.tables.index import Index
 from ringfence.tables.inference import is_id_name
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.reading import Notation
-from ringfence.tables.table import Index, Table
+from ringfence.tables.table import Table
 from ringfence.tables.wording import listed
 
 ID_NAMES = ("id", "nodeid", "node", "accountid", "account", "address", "userid", "user", "customerid")
@@ -98,41 +99,51 @@ def read_labels(
     sources: Sequence[LabelColumns], index: Index, notation: Notation, options: ImportOptions
 ) -> Labels:
     """A later source overrides an earlier one for the ids that it lists."""
-    found = {
-        word
-        for source in sources
-        for word in source.table.parse(source.label, label_word, pl.String).drop_nulls().unique()
-    }
+    found = {word for source in sources for word in _words(source)}
     where = " with ".join(f"{source.table.name} (column {listed([source.label])})" for source in sources)
     classes, meanings = settle_classes(found, where or "The import", options)
-    parser = LabelParser(classes, meanings)
     values = np.full(len(index), NO_LABEL, np.int16)
     times = np.full(len(index), ALWAYS) if any(source.time for source in sources) else None
     known = None if times is None else times.copy()
     for source in sources:
         table = source.table
-        names = table.parse(source.label, parser, pl.String)
-        given = pl.DataFrame(
-            {
-                "row": index.locate(table, source.id),
-                "label": names.cast(pl.Enum(classes)).to_physical().cast(pl.Int16).fill_null(NO_LABEL),
-                "time": read_times(table, source.time, notation, required=False) if source.time else None,
-            }
-        ).with_columns(pl.col("time").cast(pl.Int64).fill_null(ALWAYS))
-        given = given.with_columns(known=pl.col("time"))
-        if np.bincount(given["row"]).max() > 1:
-            clash = given.select(pl.col("label") != pl.col("label").first().over("row", "time")).to_series()
-            table.check(
-                source.id, clash, "has another label in an earlier row. Keep one, or give each a time"
-            )
-            given = given.with_columns(known=pl.col("time").min().over("row", "label"))
-            given = given.sort("time").unique("row", keep="last")
-        values[given["row"].to_numpy()] = given["label"].to_numpy()
+        given = _class_numbers(source, classes, meanings)
+        rows = index.locate(table, source.id)
+        when = np.broadcast_to(ALWAYS, len(rows))
+        if source.time:
+            when = read_times(table, source.time, notation, required=False).fill_null(ALWAYS).to_numpy()
+        last = _latest(source, rows, given, when)
+        values[rows], values[last["row"]] = given, last["label"]
         if times is not None and known is not None:
-            known[given["row"].to_numpy()] = given["known"].to_numpy()
-            times[given["row"].to_numpy()] = given["time"].to_numpy()
+            times[rows], times[last["row"]] = when, last["time"]
+            known[rows], known[last["row"]] = when, last["known"]
         table.uses[source.label] += _describe(classes, meanings)
     return Labels(classes, meanings, values, times, known)
+
+
+def _words(source: LabelColumns) -> set[str]:
+    pieces = source.table.in_pieces(lambda piece: piece.parse(source.label, label_word, pl.String))
+    return {word for words in pieces for word in words.drop_nulls().unique()}
+
+
+def _class_numbers(source: LabelColumns, classes: tuple[str, ...], meanings: Meanings) -> NDArray[np.int16]:
+    parser = LabelParser(classes, meanings)
+    pieces = source.table.in_pieces(lambda piece: piece.parse(source.label, parser, pl.String))
+    numbers = pl.concat(names.cast(pl.Enum(classes)).to_physical().cast(pl.Int16) for names in pieces)
+    return numbers.fill_null(NO_LABEL).to_numpy()
+
+
+def _latest(
+    source: LabelColumns, rows: NDArray[np.int32], labels: NDArray[np.int16], times: NDArray[np.int64]
+) -> pl.DataFrame:
+    """Of each `row` listed more than once, the latest `label` and `time`, and when that was `known`."""
+    again = (np.bincount(rows) > 1)[rows]
+    given = pl.DataFrame({"row": rows[again], "label": labels[again], "time": times[again]})
+    clash = np.zeros(len(rows), bool)
+    clash[again] = given.select(pl.col("label") != pl.col("label").first().over("row", "time")).to_series()
+    source.table.check(source.id, clash, "has another label in an earlier row. Keep one, or give each a time")
+    given = given.with_columns(known=pl.col("time").min().over("row", "label"))
+    return given.sort("time").unique("row", keep="last")
 
 
 def read_splits(table: Table | None, index: Index, id_like: str | None = None) -> dict[str, NDArray[np.int8]]:

@@ -1,10 +1,9 @@
 """A user's table: its cells, where each row came from, and what became of each column."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,6 +14,10 @@ from ringfence.graph.disk import release
 from ringfence.graph.schema import MAX_ID_BYTES
 from ringfence.tables.cells import CellError, as_id
 from ringfence.tables.wording import counted, listed, plain, quoted, words
+
+T = TypeVar("T")
+
+PIECE_ROWS = 1 << 18
 
 
 @dataclass(eq=False)
@@ -37,6 +40,20 @@ class Table:
     def __getitem__(self, column: str) -> pl.Series:
         release(self.mapped)  # So memory holds the columns in use, and not all that were ever read.
         return self.frame.get_column(column)
+
+    def in_pieces(self, read: Callable[["Table"], T]) -> Iterator[T]:
+        """What `read` makes of each stretch of rows, so that memory never holds a whole column."""
+        uses = dict(self.uses)
+        for start in range(0, len(self), PIECE_ROWS):
+            frame, places = self.frame.slice(start, PIECE_ROWS), self.places.slice(start, PIECE_ROWS)
+            piece = replace(self, frame=frame, places=places, uses=dict(uses))
+            try:
+                result = read(piece)
+            except InputError:
+                read(self)  # For the same refusal, with the rows like it counted in the whole table.
+                raise
+            self.uses.update(piece.uses.items() - uses.items())
+            yield result
 
     @property
     def unused(self) -> list[str]:
@@ -111,7 +128,11 @@ class Table:
         if problems:
             bad = cells.is_in(pl.Series(list(problems), dtype=cells.dtype).implode())
             self.check(column, bad, next(iter(problems.values())) + advice)
-        return cells.replace_strict(distinct, parsed, default=None, return_dtype=dtype)
+        step = max(PIECE_ROWS, 4 * len(distinct))  # Replacing takes several times the room of its result.
+        return pl.concat(
+            cells.slice(start, step).replace_strict(distinct, parsed, default=None, return_dtype=dtype)
+            for start in range(0, len(cells), step)
+        )
 
     def ids(self, column: str, *, required: bool = True) -> pl.Series:
         """A column as the text that `as_id` gives."""
@@ -123,44 +144,3 @@ class Table:
         if required:
             self.check(column, ids.is_null(), "is empty")
         return ids
-
-
-class Index:
-    """Finds the rows of distinct ids, with no Python object for each."""
-
-    def __init__(self, ids: pl.Series, origin: str) -> None:
-        self.ids = ids.rechunk()
-        self._origin = origin
-
-    @cached_property
-    def _lookup(self) -> tuple[int, NDArray[np.uint64], NDArray[np.int32]]:
-        """A seed under which no two ids share a hash, the hashes in order, and their rows."""
-        seed = 0
-        while True:
-            hashes = self.ids.hash(seed).to_numpy()
-            rows = hashes.argsort().astype(np.int32)
-            if np.diff(hashes := hashes[rows]).all():
-                return seed, hashes, rows
-            seed += 1
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def rows(self, ids: pl.Series) -> NDArray[np.int32]:
-        """-1 where an id is missing or unknown."""
-        if ids.equals(self.ids):  # Spares the hash table when a table's own labels are looked up.
-            return np.arange(len(ids), dtype=np.int32)
-        rows = np.full(len(ids), -1, np.int32)
-        if not len(self):
-            return rows
-        seed, known, known_rows = self._lookup
-        # In sorted order, the searches stay in the processor's cache however many ids there are.
-        hashes = ids.hash(seed).to_numpy()
-        order = hashes.argsort()
-        rows[order] = known_rows.take(known.searchsorted(hashes[order]), mode="clip")
-        return np.where(self.ids.gather(rows).eq_missing(ids).to_numpy(), rows, np.int32(-1))
-
-    def locate(self, table: Table, column: str) -> NDArray[np.int32]:
-        rows = self.rows(table.ids(column))
-        table.check(column, rows < 0, f"is not in {self._origin}")
-        return rows

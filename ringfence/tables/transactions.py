@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,20 @@ from numpy.typing import NDArray
 
 from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Links
+from ringfence.graph.disk import each_column, stacked
 from ringfence.graph.keys import NO_LINK
 from ringfence.graph.schema import DAY, NO_LABEL, Schema
 from ringfence.tables.amounts import transaction_amounts
 from ringfence.tables.cells import MISSING, as_link
 from ringfence.tables.classes import BINARY
 from ringfence.tables.columns import read_features, read_times
+from ringfence.tables.index import Index
 from ringfence.tables.inference import infer_kinds, infer_notation
 from ringfence.tables.inputs import File, Imported, Inputs
 from ringfence.tables.labels import file_labels, own_labels, read_labels, read_splits
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.reading import Reading
-from ringfence.tables.table import Index, Table
+from ringfence.tables.table import Table
 from ringfence.tables.times import read_duration
 from ringfence.tables.wording import counted, listed, quoted
 
@@ -63,18 +66,22 @@ def import_transactions(
     notation = infer_notation([(table, kinds)], time_columns, options)
     delay = None if label_delay is None else read_duration(label_delay, notation.time_unit, "--label-delay")
 
-    ids = table.ids(id)
+    index, first = Index.of(table, id)
     times = read_times(table, time, notation).to_numpy()
-    keys = np.column_stack([_read_keys(table, link) for link in links])
+    keys = stacked((_read_keys(table, link) for link in links), len(table), np.uint64, table.scratch)
     columns, values = read_features(table, kinds, notation, times)
     amounts = transaction_amounts(table, kinds, notation, times, options)
     for amount in amounts:
         table.uses[amount] += ", summed over each link's history"
-    first = ids.is_first_distinct().to_numpy()
-    index = Index(ids.filter(first), table.name)
     if not first.all():
-        _check_repeats(table, id, np.flatnonzero(first)[index.rows(ids)], [times[:, None], keys, values])
-        times, keys, values = times[first], keys[first], values[first]
+        _check_repeats(
+            table, id, np.flatnonzero(first)[index.locate(table, id)], [times[:, None], keys, values]
+        )
+        times = times[first]
+        keys, values = (
+            stacked((cells[first] for cells in each_column(body)), len(index), body.dtype, table.scratch)
+            for body in (keys, values)
+        )
 
     found = read_labels(sources, index, notation, options)
     if found.classes != BINARY:
@@ -135,7 +142,7 @@ def _doubts(times: NDArray[np.int64], labels: NDArray[np.int16], *, defaulted: b
 
 def _read_keys(table: Table, column: str) -> NDArray[np.uint64]:
     keys = table.parse(column, partial(as_link, column), pl.UInt64)
-    cells = table[column].drop_nulls().unique()
+    cells = table[column].drop_nulls().unique(maintain_order=True)
     distinct, missing = len(cells), keys.null_count()
     table.uses[column] += f", {counted(distinct, 'value')}" + f", {missing:,} missing" * bool(missing)
     about = f"{table.name}: link column {quoted(column)}"
@@ -157,8 +164,8 @@ def _check_repeats(
     """Each row must equal the first with its id, which is at `originals`, in every [rows, n] body."""
     repeats = np.flatnonzero(originals != np.arange(len(table)))
     differs = np.zeros(len(table), bool)
-    for body in bodies:
-        again, before = body[repeats], body[originals[repeats]]
-        differs[repeats] |= ((again != before) & ~(np.isnan(again) & np.isnan(before))).any(axis=1)
+    for cells in chain.from_iterable(map(each_column, bodies)):
+        again, before = cells[repeats], cells[originals[repeats]]
+        differs[repeats] |= (again != before) & ~(np.isnan(again) & np.isnan(before))
     table.check(id, differs, "is in an earlier row with other values")
     table.uses[id] += f"; {counted(len(repeats), 'repeated row')} dropped"

@@ -13,12 +13,13 @@ from ringfence.graph.schema import Column, Schema
 from ringfence.tables.amounts import transfer_amounts
 from ringfence.tables.columns import read_features, read_numbers, read_times
 from ringfence.tables.graphs import DST_NAMES, SRC_NAMES
+from ringfence.tables.index import Index
 from ringfence.tables.inference import Kinds, infer_kinds, infer_notation, is_id_name, is_near_unique
 from ringfence.tables.inputs import File, Imported, Inputs
 from ringfence.tables.labels import FRAUD_NAMES, file_labels, find_id, read_labels, read_splits
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.reading import Amount, Notation, Reading, fingerprint
-from ringfence.tables.table import Index, Table
+from ringfence.tables.table import Table
 from ringfence.tables.wording import listed
 
 

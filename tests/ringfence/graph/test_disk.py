@@ -45,7 +45,7 @@ def test_releasing_keeps_the_changes_to_another_mapping(tmp_path):
 def test_an_imports_arrays_do_not_grow_with_its_features_or_edges(tmp_path, monkeypatch, features, edges):
     monkeypatch.setattr("ringfence.tables.files.BATCH_CELLS", 2**16)
     monkeypatch.setattr("ringfence.graph.lists._CHUNK", 2**14)
-    monkeypatch.setattr("ringfence.graph.lists._MARKS", 64)
+    monkeypatch.setattr("ringfence.graph.sorting._MARKS", 64)
     monkeypatch.setattr("ringfence.graph.disk.CHUNK_BYTES", 2**16)
     random, nodes, files = np.random.default_rng(0), 5000, (tmp_path / "n.parquet", tmp_path / "e.parquet")
     pl.DataFrame(random.random((nodes, features))).with_row_index("id").write_parquet(files[0])

@@ -21,7 +21,7 @@ from tests.graphs import plain_graph
 @given(seed=st.integers(0, 10**6), edges=st.integers(0, 300))
 def test_each_list_holds_its_distinct_neighbours_in_hash_order(tmp_path, monkeypatch, seed, edges):
     monkeypatch.setattr(lists, "_CHUNK", 16)
-    monkeypatch.setattr(lists, "_MARKS", 4)
+    monkeypatch.setattr("ringfence.graph.sorting._MARKS", 4)
     contents = plain_graph(30, edges, seed=seed)
     graph, given_edges = write_graph(contents, tmp_path / "graph"), contents.structure
     triples = list(zip(given_edges.src, given_edges.dst, given_edges.relation, strict=True))
