@@ -14,11 +14,17 @@ from ringfence.settings import Settings
 from ringfence.store.backend import drop
 from ringfence.store.store import Store
 
+_given = set()
+
 
 def free_port():
+    """Never the same one twice: a cluster picks all its ports before it binds any."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        if (port := probe.getsockname()[1]) in _given:
+            return free_port()
+    _given.add(port)
+    return port
 
 
 def wait_until(condition, seconds=60):
