@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from ringfence.errors import InputError
 from ringfence.graph.accounts import account_values, node_columns
 from ringfence.graph.contents import DECISION, Contents, Edges, Transfers
-from ringfence.graph.disk import chunks, each_column, joined, running_sums, save
+from ringfence.graph.disk import chunks, each_column, joined, load, release, running_sums, save
 from ringfence.graph.folder import FORMAT, MANIFEST, Graph, JournalMark, checksum, manifest_id
 from ringfence.graph.keys import node_keys
 from ringfence.graph.lists import Arrays, edge_lists, link_lists, transfer_lists
@@ -49,7 +50,8 @@ def write_graph(
         if "entry_amounts" in arrays:
             totals = _write_totals(arrays["entry_amounts"], folder / "totals.npy")
         if schema.kind == "transfers":
-            arrays["values"] = _with_account_values(schema, arrays, totals)
+            rows = _with_account_values(schema, arrays.pop("values"), arrays, totals)
+            save(folder / "values.npy", np.empty((0, len(names)), np.float32), count, rows)
         for name, array in arrays.items():
             save(folder / f"{name}.npy", array, len(array), chunks(array))
         ids = pa.table({"id": contents.ids.cast(pa.large_string())}).combine_chunks()
@@ -142,7 +144,7 @@ def _structure_arrays(contents: Contents, keys: NDArray[np.uint64], scratch: Pat
     if isinstance(structure, Edges):
         return edge_lists(structure, keys, len(schema.relations), scratch)
     if isinstance(structure, Transfers):
-        return transfer_lists(structure, keys)
+        return transfer_lists(structure, keys, scratch)
     arrays = link_lists(structure, keys, scratch)
     members = arrays["members"]
     amounts = (
@@ -162,20 +164,24 @@ def _write_totals(amounts: NDArray[np.float32], path: Path) -> NDArray[np.int64]
     """Streamed to disk, since the totals are the largest thing in a folder."""
     zero = np.zeros((1, term_count(amounts.shape[1])), np.int64)
     save(path, zero, len(amounts) + 1, running_sums(zero, map(terms, chunks(amounts, _CHUNK))))
-    return np.asarray(np.load(path, mmap_mode="r"))
+    return load(path)
 
 
-def _with_account_values(schema: Schema, arrays: Arrays, totals: NDArray[np.int64]) -> NDArray[np.float32]:
+def _with_account_values(
+    schema: Schema, own: NDArray[np.float32], arrays: Arrays, totals: NDArray[np.int64]
+) -> Iterator[NDArray[np.float32]]:
+    """All the accounts' values, a few rows at a time."""
     offsets, contacts = arrays["offsets"], arrays["counterparties"]
     timeline = Timeline(offsets, arrays["entry_times"], arrays["members"], arrays["entry_amounts"], totals)
     starts, ends = offsets[:-1].reshape(-1, 2), offsets[1:].reshape(-1, 2)
-    values = np.empty((len(starts), len(node_columns(schema))), np.float32)
-    values[:, : len(schema.columns)] = arrays["values"]
-    for at in range(0, len(values), _CHUNK):
-        start, end = starts[at : at + _CHUNK], ends[at : at + _CHUNK]
+    # Few entries too, since the system maps all that lies between those read.
+    by_entries = offsets.searchsorted(np.arange(0, offsets[-1], 8 * _CHUNK)) // 2
+    for low, high in pairwise(np.union1d([*range(0, len(own), _CHUNK), len(own)], by_entries)):
+        start, end = starts[low:high], ends[low:high]
         derived = account_values(schema, timeline, start, end, contacts[end] - contacts[start])
-        values[at : at + _CHUNK, len(schema.columns) :] = derived
-    return values
+        yield np.hstack([own[low:high], derived])
+        for array in (own, totals, *arrays.values()):
+            release(array)
 
 
 def _edge_counts(schema: Schema, arrays: Arrays) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, Self
@@ -40,7 +41,7 @@ class Spill:
 
 
 class _Mapping(mmap.mmap):
-    """Of a `Spill`. Other mappings may hold changes, which releasing would lose."""
+    """Of a whole file, and read-only. Other mappings may hold changes, which releasing would lose."""
 
 
 def joined(pieces: Iterable[NDArray[Any]], dtype: DTypeLike, folder: Path | None) -> NDArray[Any]:
@@ -51,6 +52,21 @@ def joined(pieces: Iterable[NDArray[Any]], dtype: DTypeLike, folder: Path | None
         return spill.mapped()
 
 
+def joined_by_name(pieces: Iterable[dict[str, NDArray[Any]]], folder: Path | None) -> dict[str, NDArray[Any]]:
+    """The rows given under each name, on disk. The first array of a name sets its type and width."""
+    spills: dict[str, Spill] = {}
+    shapes: dict[str, list[int]] = {}
+    with ExitStack() as stack:
+        for piece in pieces:
+            for name, array in piece.items():
+                if name not in spills:
+                    spills[name] = stack.enter_context(Spill(folder, array.dtype))
+                    shapes[name] = [0, *array.shape[1:]]
+                spills[name].append(array)
+                shapes[name][0] += len(array)
+        return {name: spill.mapped().reshape(shapes[name]) for name, spill in spills.items()}
+
+
 def stacked(
     columns: Iterable[NDArray[Any]], rows: int, dtype: DTypeLike, folder: Path | None
 ) -> NDArray[Any]:
@@ -59,7 +75,7 @@ def stacked(
 
 
 def release(array: object) -> None:
-    """If `array` is a view of a spill, what was read of it stops counting as this process's memory."""
+    """What was read of `array` stops counting as this process's memory, if it was spilled or loaded."""
     while isinstance(array, np.ndarray):
         array = array.base
     if isinstance(array, _Mapping):
@@ -84,6 +100,14 @@ def running_sums(zero: NDArray[Any], pieces: Iterable[NDArray[Any]]) -> Iterator
     yield (running := zero)
     for piece in filter(len, pieces):
         yield (running := running[-1] + piece.cumsum(axis=0))
+
+
+def load(path: Path) -> NDArray[Any]:
+    """What `save` wrote, mapped so that it can be released."""
+    saved = np.load(path, mmap_mode="r")
+    with path.open("rb") as file:
+        mapping = _Mapping(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return np.ndarray(saved.shape, saved.dtype, mapping, saved.offset)
 
 
 def save(path: Path, like: NDArray[Any], length: int, pieces: Iterable[NDArray[Any]]) -> None:

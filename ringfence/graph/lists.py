@@ -10,12 +10,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ringfence.graph.contents import Edges, Links, Transfers
-from ringfence.graph.disk import Spill, chunks, joined, release
+from ringfence.graph.disk import Spill, chunks, joined, joined_by_name, release
 from ringfence.graph.keys import NO_LINK
-from ringfence.graph.sorting import LOW, grouped, pack, run_starts, sort_distinct, unpack
+from ringfence.graph.sorting import LOW, first_places, grouped, pack, sort_distinct, unpack
 
 Arrays = dict[str, NDArray[Any]]
-_TIED_RUNS = 1 << 13  # Sorted at once; few enough to stay in the cache.
 _CHUNK = 1 << 20
 _TIMED_ROW = np.dtype([("time", np.int64), ("key", np.uint64), ("row", np.int32)])
 
@@ -63,28 +62,58 @@ def transfer_tie(src_key: Any, dst_key: Any, fingerprint: Any) -> Any:
     return src_key ^ dst_key ^ fingerprint
 
 
-def transfer_lists(transfers: Transfers, keys: NDArray[np.uint64]) -> Arrays:
-    """An account's list 0 is what came in and list 1 what went out, each by time."""
-    src, dst = transfers.src.astype(np.int64), transfers.dst.astype(np.int64)
-    ties = transfer_tie(keys[src], keys[dst], transfers.fingerprints)
-    order = _by_time(transfers.times, ties, src)
-    order = order[run_starts(transfers.times[order]) | run_starts(ties[order]) | run_starts(src[order])]
-    order = order[src[order] != dst[order]]
+def transfer_lists(transfers: Transfers, keys: NDArray[np.uint64], scratch: Path) -> Arrays:
+    """An account's list 0 is what came in and list 1 what went out, each by time, tie and sender."""
+    shared = [("time", np.int64), ("tie", np.uint64), ("amounts", np.float32, transfers.amounts.shape[1:])]
+    transfer = np.dtype([("src", np.int32), ("dst", np.int32), *shared])
+    entry = np.dtype([("place", np.uint64), ("member", np.int32), *shared])
+    in_order = sort_distinct(_records(transfers, keys, transfer), transfer, scratch, ("time", "tie", "src"))
+    entries = sort_distinct(_entries(in_order, entry), entry, scratch, ("place",))
+    return joined_by_name(_transfer_arrays(entries, entry, len(keys)), scratch)
 
-    lists = np.concatenate([2 * dst[order], 2 * src[order] + 1])
-    places = grouped(lists, np.arange(len(lists)))
-    lists, members = lists[places], np.concatenate([src[order], dst[order]])[places]
-    entries = np.tile(order, 2)[places]
-    first_contact = np.zeros(len(lists) + 1, np.int64)
-    first_contact[1 + np.unique(pack(lists, members), return_index=True)[1]] = 1
-    return {
-        "offsets": offsets_of(lists, 2 * len(keys)),
-        "members": members.astype(np.int32),
-        "entry_times": transfers.times[entries],
-        "entry_ties": ties[entries],
-        "entry_amounts": transfers.amounts[entries],
-        "counterparties": first_contact.cumsum(),
-    }
+
+def _records(transfers: Transfers, keys: NDArray[np.uint64], dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
+    """The transfers between different accounts."""
+    columns = (transfers.src, transfers.dst, transfers.times, transfers.fingerprints, transfers.amounts)
+    pieces = (chunks(each, _CHUNK // 4 + 1) for each in columns)
+    for src, dst, times, fingerprints, amounts in zip(*pieces, strict=True):
+        ties = transfer_tie(keys[src], keys[dst], fingerprints)
+        yield np.rec.fromarrays([src, dst, times, ties, amounts], dtype).compress(src != dst)
+
+
+def _entries(in_order: Iterable[NDArray[Any]], dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
+    """Each transfer in its two lists. A `place` is the list, and then the transfer's rank."""
+    done = 0
+    for piece in in_order:
+        ranks = np.arange(done, done := done + len(piece))
+        shared = piece["time"], piece["tie"], piece["amounts"]
+        yield np.rec.fromarrays([pack(2 * piece["dst"], ranks), piece["src"], *shared], dtype)
+        yield np.rec.fromarrays([pack(2 * piece["src"] + 1, ranks), piece["dst"], *shared], dtype)
+
+
+def _transfer_arrays(
+    entries: Iterable[NDArray[Any]], dtype: np.dtype[Any], accounts: int
+) -> Iterator[Arrays]:
+    """A folder's arrays, piece by piece. `counterparties` counts the entries that are a first contact."""
+    lengths, contacts = np.zeros(2 * accounts + 1, np.int64), 0
+    last_list = np.full(accounts, -1, np.int32)  # That each account was in, for lists that span pieces.
+    yield {"counterparties": lengths[:1]}
+    for piece in chain([np.empty(0, dtype)], entries):
+        lists, members = unpack(piece["place"])[0], piece["member"]
+        new = np.zeros(len(piece), np.bool_)
+        new[first_places(pack(lists, members))] = True
+        new &= last_list[members] != lists
+        np.maximum.at(last_list, members, lists.astype(np.int32))
+        np.add.at(lengths, lists + 1, 1)
+        yield {
+            "members": members,
+            "entry_times": piece["time"],
+            "entry_ties": piece["tie"],
+            "entry_amounts": piece["amounts"],
+            "counterparties": contacts + new.cumsum(),
+        }
+        contacts += int(new.sum())
+    yield {"offsets": lengths.cumsum(out=lengths)}
 
 
 def link_lists(links: Links, keys: NDArray[np.uint64], scratch: Path) -> Arrays:
@@ -137,14 +166,3 @@ def _places(keys: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.i
 
 def offsets_of(lists: NDArray[Any], count: int) -> NDArray[np.int64]:
     return np.concatenate([[0], np.bincount(lists, minlength=count).cumsum()])
-
-
-def _by_time(times: NDArray[np.int64], *ties: NDArray[Any]) -> NDArray[np.int64]:
-    """The order by time and then by each of `ties`. Sorting by those is slow, so only tied rows are."""
-    order = np.argsort(times)
-    starts = run_starts(times[order])
-    tied = np.flatnonzero(~(starts & np.roll(starts, -1)))
-    for places in np.split(tied, np.flatnonzero(starts[tied])[_TIED_RUNS::_TIED_RUNS]):
-        rows = order[places]
-        order[places] = rows[np.lexsort([column[rows] for column in (*reversed(ties), times)])]
-    return order

@@ -19,7 +19,8 @@ def sort_distinct(
 ) -> Iterator[NDArray[Any]]:
     """The integers in `pieces`, or the records by their fields `by`, in order and without repeats.
 
-    They come in pieces of about the size given, however they are spread, and none is empty.
+    The first of equal records is kept. The pieces yielded are about as large as those given, however the
+    rows are spread, and none is empty.
     """
     marks, ends = [np.empty(0, dtype)], [0]
     with Spill(scratch, dtype) as spill:
@@ -51,15 +52,20 @@ def _sorted(rows: NDArray[Any], by: Sequence[str]) -> NDArray[Any]:
     if not by:
         rows = np.sort(rows)
         return rows[run_starts(rows)]
-    order = np.argsort(rows[by[0]])
-    starts = run_starts(rows[by[0]][order])
-    for name in by[1:]:  # Only for the rows that are still tied, which is much faster than `np.lexsort`.
+    return rows.take(first_places(*(rows[name] for name in by)))
+
+
+def first_places(first: NDArray[Any], *ties: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each distinct row of these columns first is, in the order of the rows' values."""
+    order = np.argsort(first)
+    starts = run_starts(first[order])
+    for column in ties:  # Only for the rows that are still tied, which is much faster than `np.lexsort`.
         tied = np.flatnonzero(~(starts & np.roll(starts, -1)))
-        cells = rows[name][order[tied]]
+        cells = column[order[tied]]
         within = grouped(starts[tied].cumsum(), np.argsort(cells))
         order[tied] = order[tied[within]]
         starts[tied] |= run_starts(cells[within])
-    return rows.take(order[starts])
+    return np.minimum.reduceat(order, np.flatnonzero(starts))
 
 
 def grouped(groups: NDArray[Any], order: NDArray[np.int64]) -> NDArray[np.int64]:

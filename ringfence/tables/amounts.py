@@ -1,5 +1,6 @@
 """Chooses the columns that are summed over a card's or an account's history."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -7,7 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ringfence.errors import InputError
+from ringfence.graph.disk import chunks
 from ringfence.tables.columns import category_names, read_numbers
+from ringfence.tables.distinct import every
 from ringfence.tables.inference import Kinds
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.reading import Amount, Notation
@@ -38,9 +41,9 @@ def transfer_amounts(
         if column in chosen:
             continue
         extra = []
-        if kind == "boolean" or (kind == "number" and _is_flag(read_numbers(table, column, notation))):
+        if kind == "boolean" or (kind == "number" and _is_flag(table, column, notation)):
             extra = [Amount(column, kind)]
-        elif kind == "category" and 1 < len(names := category_names(table, column)) <= MAX_INDICATORS:
+        elif kind == "category" and 1 < len(names := _few_names(table, column)) <= MAX_INDICATORS:
             extra = [Amount(column, kind, name) for name in sorted(names)]
         if len(amounts) + len(extra) <= MAX_TRANSFER_AMOUNTS:
             amounts += extra
@@ -63,16 +66,39 @@ def _evident(table: Table, kinds: Kinds, notation: Notation, times: NDArray[np.i
     if named := [column for column in numbers if _AMOUNT_WORDS.intersection(words(column))]:
         return named[:MAX_TRANSACTION_AMOUNTS]
     numbers = [column for column in numbers if not _TIME_WORDS.intersection(words(column))]
-    quantities = (column for column in numbers if _is_quantity(read_numbers(table, column, notation), times))
+    quantities = (column for column in numbers if _is_quantity(table, column, notation, times))
     return list(islice(quantities, MAX_TRANSACTION_AMOUNTS))
 
 
-def _is_flag(numbers: pl.Series) -> bool:
-    return numbers.drop_nulls().is_in([0.0, 1.0]).all()
+def _few_names(table: Table, column: str) -> set[str]:
+    """A column's categories, or enough of them to show that there are too many."""
+    names: set[str] = set()
+    for found in table.in_pieces(lambda piece: category_names(piece, column)):
+        names.update(found)
+        if len(names) > MAX_INDICATORS:
+            break
+    return names
 
 
-def _is_quantity(numbers: pl.Series, times: NDArray[np.int64]) -> bool:
+def _numbers(table: Table, column: str, notation: Notation) -> Iterator[pl.Series]:
+    return table.in_pieces(lambda piece: read_numbers(piece, column, notation))
+
+
+def _is_flag(table: Table, column: str, notation: Notation) -> bool:
+    """Reads to the end, so that a bad cell is refused wherever it is."""
+    return min(numbers.drop_nulls().is_in([0.0, 1.0]).all() for numbers in _numbers(table, column, notation))
+
+
+def _is_quantity(table: Table, column: str, notation: Notation, times: NDArray[np.int64]) -> bool:
     """False for a flag, and for what only counts up with time, as a block height or a row number does."""
-    sample = pl.DataFrame({"time": times, "number": numbers}).gather_every(len(times) // 10_000 + 1)
-    sample = sample.drop_nulls().sort(["time", "number"] if times.any() else "time", maintain_order=True)
-    return not _is_flag(numbers) and not (len(sample) >= 20 and sample["number"].is_sorted())
+    if _is_flag(table, column, notation):
+        return False
+    step = len(table) // 10_000 + 1
+    moments, numbers = (
+        every(step, map(pl.Series, chunks(times))),
+        every(step, _numbers(table, column, notation)),
+    )
+    sample = pl.DataFrame({"time": moments, "number": numbers}, {"time": pl.Int64, "number": pl.Float64})
+    timed = any(piece.any() for piece in chunks(times))
+    sample = sample.drop_nulls().sort(["time", "number"] if timed else "time", maintain_order=True)
+    return not (len(sample) >= 20 and sample["number"].is_sorted())

@@ -7,6 +7,7 @@ numbers is an error with a row, and never quietly turns the column into categori
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import TypeVar, get_args
 
 import polars as pl
@@ -14,6 +15,7 @@ import polars as pl
 from ringfence.errors import InputError
 from ringfence.graph.schema import ColumnKind
 from ringfence.tables.cells import BOOLEANS, MISSING, CellError, DecimalMark, as_text, read_number
+from ringfence.tables.distinct import every
 from ringfence.tables.options import ImportOptions
 from ringfence.tables.reading import Notation
 from ringfence.tables.table import Table
@@ -38,19 +40,19 @@ def infer_kinds(table: Table, options: ImportOptions) -> Kinds:
         cells = table[column]
         if cells.null_count() == len(cells):
             table.ignore(column, "no values")
-        elif not _is_plain(cells):
+        elif not _is_plain(table, column):
             table.ignore(column, "not plain values")
         elif column in categorical:
             kinds[column] = "category"
         elif column.startswith(("Unnamed: ", "__index_level_")):
             table.ignore(column, "no name")
         elif column in amounts:
-            kinds[column] = "boolean" if _kind(cells) == "boolean" else "number"
+            kinds[column] = "boolean" if _kind(table, column) == "boolean" else "number"
         else:
-            kind = _kind(cells)
+            kind = _kind(table, column)
             if kind == "number" and is_id_name(column):  # The size of a merchant's number means nothing.
                 kind = "category"
-            if kind == "category" and len(cells) >= 100 and is_near_unique(cells):
+            if kind == "category" and len(cells) >= 100 and is_near_unique(table, column):
                 table.ignore(column, "nearly every value differs")
             else:
                 kinds[column] = kind
@@ -61,8 +63,8 @@ def is_id_name(column: str) -> bool:
     return words(column)[-1:] in (["id"], ["uuid"], ["hash"], ["txid"])
 
 
-def is_near_unique(cells: pl.Series) -> bool:
-    return cells.n_unique() > 0.9 * len(cells)
+def is_near_unique(table: Table, column: str) -> bool:
+    return len(table.distinct(column)) + table[column].has_nulls() > 0.9 * len(table)
 
 
 def infer_notation(
@@ -86,9 +88,9 @@ def infer_notation(
     )
 
 
-def _is_plain(cells: pl.Series) -> bool:
-    if cells.dtype == pl.String:
-        return not cells.drop_nulls().head(100).str.contains(r'^(?:\{".*\}|\[.*\])$').all()
+def _is_plain(table: Table, column: str) -> bool:
+    if (cells := table[column]).dtype == pl.String:
+        return not table.head(column).str.contains(r'^(?:\{".*\}|\[.*\])$').all()
     return cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Date, pl.Datetime)
 
 
@@ -100,18 +102,19 @@ def _reads(parser: Callable[[str], object], text: str) -> bool:
     return True
 
 
-def _kind(cells: pl.Series) -> ColumnKind:
-    if cells.dtype != pl.String:
-        return "boolean" if cells.dtype == pl.Boolean else "number" if cells.dtype.is_numeric() else "date"
-    if cells.cast(pl.Float64, strict=False).null_count() == cells.null_count():
+def _kind(table: Table, column: str) -> ColumnKind:
+    if (dtype := table[column].dtype) != pl.String:
+        return "boolean" if dtype == pl.Boolean else "number" if dtype.is_numeric() else "date"
+    if not any(cells.cast(pl.Float64, strict=False).has_nulls() for cells in table.filled(column)):
         return "number"
-    distinct = cells.drop_nulls().unique(maintain_order=True)
-    lower = distinct.str.to_lowercase()
-    present = ~lower.is_in(MISSING)
-    if present.any() and lower.filter(present).is_in([*BOOLEANS, "0", "1"]).all():
+    distinct = table.distinct(column)
+    present = (cells.filter(~cells.str.to_lowercase().is_in(MISSING)) for cells in distinct)
+    sample = every(step := len(distinct) // 200 + 1, present)
+    lower = {text.lower() for text in sample}
+    # True, false and missing have under 200 spellings in all, so the sample of such a column is whole.
+    if step == 1 and lower and lower <= {*BOOLEANS, "0", "1"}:
         # F alone may as well be the start of a list of codes.
-        return "category" if lower.filter(present).n_unique() == 1 and len(lower[0]) == 1 else "boolean"
-    sample = distinct.filter(present).gather_every(len(distinct) // 200 + 1).to_list()
+        return "category" if len(lower) == 1 and len(table.head(column, 1)[0]) == 1 else "boolean"
     if 2 * sum(map(_looks_like_number, sample)) >= len(sample):
         return "number"
     dates = sum(
@@ -133,12 +136,16 @@ def _settle(
     flag: str,
 ) -> Choice | None:
     """The choice that alone can read some cell. If cells are `doubtful` and none decides, ask the user."""
-    doubts = [(table, column) for table, column in columns if table[column].str.contains(doubtful).any()]
+    doubts = [
+        (table, column)
+        for table, column in columns
+        if any(cells.str.contains(doubtful).any() for cells in table.filled(column))
+    ]
     if not doubts:
         return None
     either: InputError | None = None
     for table, column in dict.fromkeys([*doubts, *columns]):
-        for text in table[column].drop_nulls().unique(maintain_order=True):
+        for text in chain.from_iterable(cells.unique(maintain_order=True) for cells in table.filled(column)):
             fitting = [choice for choice in choices if _reads(partial(read, choice), text)]
             if len(fitting) == 1:
                 return fitting[0]
@@ -155,10 +162,11 @@ def _settle(
 
 def _time_unit(table: Table, column: str) -> TimeUnit | None:
     """None if the column holds dates."""
-    cells = table[column].drop_nulls()
-    if cells.is_empty() or not (cells.dtype.is_numeric() or cells.dtype == pl.String):
+    cells = table[column]
+    if not (filled := cells.count()) or not (cells.dtype.is_numeric() or cells.dtype == pl.String):
         return None
-    sample = cells.gather_every(len(cells) // 1000 + 1).append(cells.tail(1))
+    *_, last = (piece[-1] for piece in table.filled(column) if len(piece))
+    sample = [*every(filled // 1000 + 1, table.filled(column)), last]
     counts = sorted(count for cell in sample if (count := read_count(as_text(cell) or "")) is not None)
     if 2 * len(counts) < len(sample):
         return None

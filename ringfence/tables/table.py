@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +15,7 @@ from ringfence.errors import InputError
 from ringfence.graph.disk import release
 from ringfence.graph.schema import MAX_ID_BYTES
 from ringfence.tables.cells import CellError, as_id
+from ringfence.tables.distinct import Distinct
 from ringfence.tables.wording import counted, listed, plain, quoted, words
 
 T = TypeVar("T")
@@ -41,8 +44,24 @@ class Table:
         release(self.mapped)  # So memory holds the columns in use, and not all that were ever read.
         return self.frame.get_column(column)
 
+    def filled(self, column: str) -> Iterator[pl.Series]:
+        """The cells that are not empty, a piece at a time."""
+        for start in range(0, len(self), PIECE_ROWS):
+            yield self[column].slice(start, PIECE_ROWS).drop_nulls()
+
+    def distinct(self, column: str) -> Distinct:
+        return Distinct(partial(self.filled, column), self.scratch)
+
+    def head(self, column: str, count: int = 100) -> pl.Series:
+        """The first cells that are not empty."""
+        cells = chain.from_iterable(piece.head(count) for piece in self.filled(column))
+        return pl.Series(list(islice(cells, count)), dtype=self[column].dtype)
+
     def in_pieces(self, read: Callable[["Table"], T]) -> Iterator[T]:
         """What `read` makes of each stretch of rows, so that memory never holds a whole column."""
+        if len(self) <= PIECE_ROWS:  # Slicing a wide table for each of its columns would be slow.
+            yield read(self)
+            return
         uses = dict(self.uses)
         for start in range(0, len(self), PIECE_ROWS):
             frame, places = self.frame.slice(start, PIECE_ROWS), self.places.slice(start, PIECE_ROWS)

@@ -1,6 +1,8 @@
 """Imports transfers between accounts. The accounts are the nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +11,12 @@ from numpy.typing import NDArray
 
 from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Transfers
+from ringfence.graph.disk import Spill, chunks, each_column, joined, joined_by_name, release
+from ringfence.graph.lists import Arrays
 from ringfence.graph.schema import Column, Schema
 from ringfence.tables.amounts import transfer_amounts
 from ringfence.tables.columns import read_features, read_numbers, read_times
+from ringfence.tables.distinct import Distinct
 from ringfence.tables.graphs import DST_NAMES, SRC_NAMES
 from ringfence.tables.index import Index
 from ringfence.tables.inference import Kinds, infer_kinds, infer_notation, is_id_name, is_near_unique
@@ -66,21 +71,16 @@ def import_transfers(
     time_columns += [(source.table, source.time) for source in sources if source.time]
     notation = infer_notation(list(kinds.items()), time_columns, options)
 
-    senders, receivers = table.ids(src, required=False), table.ids(dst, required=False)
-    table.check(src, senders.is_null() & receivers.is_null(), f"and {dst} are both empty")
-    everyone = pl.concat([*(other.ids(column) for other, column in described), senders, receivers])
-    index = Index(everyone.drop_nulls().unique(maintain_order=True), f"{table.name} or the accounts")
-    times = read_times(table, time, notation).to_numpy() if time else np.zeros(len(table), np.int64)
+    index = _list_accounts(table, src, dst, described)
+    times = np.broadcast_to(0, len(table))
+    if time:
+        pieces = table.in_pieces(lambda piece: read_times(piece, time, notation).to_numpy())
+        times = joined(pieces, np.int64, table.scratch)
     amounts = transfer_amounts(table, kinds[table], notation, times, options)
-    sums = _read_amounts(table, amounts, notation)
-    transfer_ids = table.ids(id, required=False) if id else [None] * len(table)
-    prints = np.fromiter(map(fingerprint, map(bytes, sums), transfer_ids), np.uint64, len(table))
-    src_rows, dst_rows = index.rows(senders), index.rows(receivers)
-    whole = (src_rows >= 0) & (dst_rows >= 0)
-    structure = Transfers(src_rows[whole], dst_rows[whole], times[whole], prints[whole], sums[whole])
-    _warn_of_dropped(table, structure)
+    structure = _read_transfers(table, index, (src, dst, id), times, amounts, notation)
+    _describe_amounts(table, amounts)
 
-    columns, values = _read_accounts([(*pair, kinds[pair[0]]) for pair in described], index, notation)
+    columns, values = _read_accounts(described, kinds, index, notation, table.scratch)
     found = read_labels(sources, index, notation, options)
     parts = read_splits(splits_table, index, id_like)
     reading = Reading(
@@ -111,7 +111,11 @@ def import_transfers(
         splits=parts,
         **found.fields,
     )
-    return inputs.write(contents)
+    imported = inputs.write(contents)
+    # Only sorting finds the repeats. Their warning still goes with this table's others, which come first.
+    warnings, own = list(imported.warnings), len(table.warnings)
+    warnings[own:own] = _dropped(table, structure, imported.graph.edge_counts["out"])
+    return replace(imported, warnings=tuple(warnings))
 
 
 def _set_label_aside(table: Table, options: ImportOptions) -> None:
@@ -124,60 +128,120 @@ def _set_label_aside(table: Table, options: ImportOptions) -> None:
 def _evident_id(table: Table, options: ImportOptions) -> str | None:
     kept = {table.match(name) for name in (*options.amount, *options.categorical)}
     for column in table.unused:
-        cells = table[column]
-        if column not in kept and (is_id_name(column) or _is_code(cells)) and is_near_unique(cells):
+        named = column not in kept and (is_id_name(column) or _is_code(table, column))
+        if named and is_near_unique(table, column):
             return column
     return None
 
 
-def _is_code(cells: pl.Series) -> bool:
+def _is_code(table: Table, column: str) -> bool:
     """Whether a column is like a hash or a reference: one word of letters and digits."""
-    first = cells.drop_nulls().head(100)
-    return cells.dtype == pl.String and first.str.contains(r"^[\w-]*[A-Za-z][\w-]*\d[\w-]*$").all()
+    code = r"^[\w-]*[A-Za-z][\w-]*\d[\w-]*$"
+    return table[column].dtype == pl.String and table.head(column).str.contains(code).all()
 
 
-def _read_amounts(table: Table, amounts: Sequence[Amount], notation: Notation) -> NDArray[np.float32]:
-    sums = np.empty((len(table), len(amounts)), np.float32)
-    for place, amount in enumerate(amounts):
-        if amount.kind == "number":
-            sums[:, place] = read_numbers(table, amount.column, notation).to_numpy()
-        else:
-            sums[:, place] = table.parse(amount.column, amount.parser(notation), pl.Float64).to_numpy()
+def _list_accounts(table: Table, src: str, dst: str, described: Sequence[tuple[Table, str]]) -> Index:
+    """In the order first met: those `described` in a (table, id column), then senders, then receivers."""
+
+    def check(piece: Table) -> None:
+        senders, receivers = piece.ids(src, required=False), piece.ids(dst, required=False)
+        piece.check(src, senders.is_null() & receivers.is_null(), f"and {dst} are both empty")
+
+    def mentions() -> Iterator[pl.Series]:
+        for each, column in (*described, (table, src), (table, dst)):
+            for ids in each.in_pieces(partial(Table.ids, column=column, required=each is not table)):
+                yield ids.drop_nulls()
+
+    list(table.in_pieces(check))
+    # Copied through Arrow, since polars would leave the text spread over the table on disk.
+    accounts = pl.concat(pl.Series(ids.to_arrow()) for ids in Distinct(mentions, table.scratch))
+    return Index(accounts, f"{table.name} or the accounts")
+
+
+def _read_transfers(
+    table: Table,
+    index: Index,
+    columns: tuple[str, str, str | None],
+    times: NDArray[np.int64],
+    amounts: Sequence[Amount],
+    notation: Notation,
+) -> Transfers:
+    """On disk, the rows that have both accounts. The `columns` are the sender, the receiver and the id."""
+    src, dst, id = columns
+
+    def read(piece: Table) -> Arrays:
+        sums = np.empty((len(piece), len(amounts)), np.float32)
+        for place, amount in enumerate(amounts):
+            sums[:, place] = _read_amount(piece, amount, notation).to_numpy()
+        ids = piece.ids(id, required=False) if id else [None] * len(piece)
+        return {
+            "src": index.rows(piece.ids(src, required=False)),
+            "dst": index.rows(piece.ids(dst, required=False)),
+            "fingerprints": np.fromiter(map(fingerprint, map(bytes, sums), ids), np.uint64, len(piece)),
+            "amounts": sums,
+        }
+
+    def whole_rows() -> Iterator[Arrays]:
+        done = 0
+        for piece in table.in_pieces(read):
+            whole = (piece["src"] >= 0) & (piece["dst"] >= 0)
+            piece["times"] = times[done : (done := done + len(whole))]
+            yield {name: array[whole] for name, array in piece.items()}
+            release(times)
+
+    return Transfers(**joined_by_name(whole_rows(), table.scratch))
+
+
+def _read_amount(table: Table, amount: Amount, notation: Notation) -> pl.Series:
+    if amount.kind == "number":
+        return read_numbers(table, amount.column, notation)
+    return table.parse(amount.column, amount.parser(notation), pl.Float64)
+
+
+def _describe_amounts(table: Table, amounts: Sequence[Amount]) -> None:
+    for amount in amounts:
         how = "summed" if amount.category is None else "each value counted"
         table.uses[amount.column] = f"{amount.kind}, {how} over each account's transfers"
     for column in table.unused:
         table.ignore(column, "not an amount; see --amount and --time")
-    return sums
 
 
 def _read_accounts(
-    described: Sequence[tuple[Table, str, Kinds]], index: Index, notation: Notation
+    described: Sequence[tuple[Table, str]],
+    kinds: dict[Table, Kinds],
+    index: Index,
+    notation: Notation,
+    scratch: Path | None,
 ) -> tuple[tuple[Column, ...], NDArray[np.float32]]:
-    """The features in each (table, id column, kinds); NaN for an account that a table leaves out."""
+    """The features in each (table, id column); NaN for an account that a table leaves out."""
     columns: tuple[Column, ...] = ()
-    values = np.full((len(index), sum(len(kinds) for _, _, kinds in described)), np.nan, np.float32)
-    for table, id_column, kinds in described:
-        if shared := [column.name for column in columns if column.name in kinds]:
-            raise InputError(
-                f"{table.name} and the labels file both have {listed(shared)}. Keep one of each."
-            )
-        rows = index.locate(table, id_column)
-        own, block = read_features(table, kinds, notation)
-        place = slice(len(columns), len(columns) + len(own))
-        values[rows, place] = block
-        overwritten = (values[rows, place].view(np.uint32) != block.view(np.uint32)).any(axis=1)
-        table.check(id_column, overwritten, "is in another row with other values")
-        columns += own
-    return columns, values
+    with Spill(scratch, np.float32) as values:
+        for table, id_column in described:
+            if shared := [column.name for column in columns if column.name in kinds[table]]:
+                raise InputError(
+                    f"{table.name} and the labels file both have {listed(shared)}. Keep one of each."
+                )
+            rows = index.locate(table, id_column)
+            own, block = read_features(table, kinds[table], notation)
+            overwritten = np.zeros(len(table), bool)
+            for cells in each_column(block):
+                placed = np.full(len(index), np.nan, np.float32)
+                placed[rows] = cells
+                overwritten |= placed[rows].view(np.uint32) != cells.view(np.uint32)
+                values.append(placed)
+            table.check(id_column, overwritten, "is in another row with other values")
+            columns += own
+        return columns, values.mapped().reshape(len(columns), len(index)).T
 
 
-def _warn_of_dropped(table: Table, transfers: Transfers) -> None:
-    rows = pl.DataFrame([transfers.src, transfers.dst, transfers.times, transfers.fingerprints], orient="col")
-    between = rows.filter(transfers.src != transfers.dst)
+def _dropped(table: Table, transfers: Transfers, kept: int) -> list[str]:
+    """A warning, unless the transfers `kept` are all of the table's rows."""
+    ends = zip(chunks(transfers.src), chunks(transfers.dst), strict=True)
+    between = sum(int(np.count_nonzero(src != dst)) for src, dst in ends)
     counts = {
-        "lack an account": len(table) - len(rows),
-        "go to the sender itself": len(rows) - len(between),
-        "repeat another row (--time or --id may tell them apart)": len(between) - between.n_unique(),
+        "lack an account": len(table) - len(transfers.src),
+        "go to the sender itself": len(transfers.src) - between,
+        "repeat another row (--time or --id may tell them apart)": between - kept,
     }
-    if dropped := [f"{count:,} that {reason}" for reason, count in counts.items() if count]:
-        table.warnings.append(f"{table.name}: some rows add no transfer: {'; '.join(dropped)}.")
+    dropped = [f"{count:,} that {reason}" for reason, count in counts.items() if count]
+    return [f"{table.name}: some rows add no transfer: {'; '.join(dropped)}."] if dropped else []

@@ -6,16 +6,17 @@ from hypothesis import strategies as st
 from ringfence.graph import sorting
 from ringfence.graph.sorting import sort_distinct
 
-RECORD = np.dtype([("a", np.int64), ("b", np.uint64), ("c", np.int32), ("sum", np.float32)])
+RECORD = np.dtype([("a", np.int64), ("b", np.uint64), ("c", np.int32), ("piece", np.int8)])
 KEYS = st.tuples(st.integers(-2, 2), st.sampled_from([0, 1, 2**63, 2**64 - 1]), st.integers(0, 3))
 
 
 @given(st.lists(st.lists(KEYS, max_size=20), max_size=6), st.integers(1, 5))
-def test_records_come_in_order_and_once_each(tmp_path, monkeypatch, pieces, marks):
+def test_records_come_in_order_and_the_first_of_equals_is_kept(tmp_path, monkeypatch, pieces, marks):
     monkeypatch.setattr(sorting, "_MARKS", marks)
-    records = (np.array([(a, b, c, a + c) for a, b, c in piece], RECORD) for piece in pieces)
-    found = [row for piece in sort_distinct(records, RECORD, tmp_path, by="abc") for row in piece.tolist()]
-    assert found == sorted({(a, b, c, a + c) for piece in pieces for a, b, c in piece})
+    rows = [[(*key, number) for key in piece] for number, piece in enumerate(pieces)]
+    in_order = sort_distinct((np.array(piece, RECORD) for piece in rows), RECORD, tmp_path, by="abc")
+    firsts = {row[:3]: row for piece in reversed(rows) for row in piece}
+    assert [row for piece in in_order for row in piece.tolist()] == sorted(firsts.values())
 
 
 @pytest.mark.parametrize(
