@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ringfence.errors import InputError
 from ringfence.graph.disk import chunks
-from ringfence.tables.columns import category_names, read_numbers
+from ringfence.tables.columns import category_names, read_numbers, warn_of_spellings
 from ringfence.tables.distinct import every
 from ringfence.tables.inference import Kinds
 from ringfence.tables.options import ImportOptions
@@ -45,6 +45,7 @@ def transfer_amounts(
             extra = [Amount(column, kind)]
         elif kind == "category" and 1 < len(names := _few_names(table, column)) <= MAX_INDICATORS:
             extra = [Amount(column, kind, name) for name in sorted(names)]
+            warn_of_spellings(table, column, sorted(names))
         if len(amounts) + len(extra) <= MAX_TRANSFER_AMOUNTS:
             amounts += extra
     return amounts

@@ -28,6 +28,11 @@ def test_quantities_flags_and_few_categories_are_summed_but_not_counters_or_labe
     assert graph.schema.amounts == ("rating", "failed", "type=A", "type=B")
 
 
+def test_a_category_spelled_in_two_ways_is_named_in_a_warning(desk):
+    imported = desk.transfers("src,dst,time,type\na,b,1,Cash\na,b,2,cash\na,b,3,card\n")
+    assert 'column "type" spells one value in two ways, "Cash", "cash"' in imported.warnings[0]
+
+
 def test_labels_and_accounts_files_add_accounts_and_their_columns(desk):
     graph = desk.transfers(
         "src,dst,time\na,b,1\n",
