@@ -53,7 +53,7 @@ def _message(record: logging.LogRecord) -> str:
 
 
 def unforeseen(value: object) -> bool:
-    """Whether it is an error whose text stays out of the log, as it may hold a user's value, such as a card number."""
+    """Whether it is an error whose text may hold a user's value, such as a card number, and is not logged."""
     return isinstance(value, BaseException) and not isinstance(value, RingfenceError | OSError | ImportError)
 
 
