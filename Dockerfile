@@ -41,7 +41,7 @@ ARG TORCH_INDEX
 RUN pip install --no-deps ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} "$(grep ^torch /opt/dist/requirements.txt)" \
     && pip install --requirement /opt/dist/requirements.txt
 COPY --from=wheel /dist/*.whl /opt/dist/
-# The import compiles the inner loops. Code for any CPU would be slower, so another model compiles them again.
+# The import compiles the service's loops for this CPU. Code for any CPU would be slower.
 ENV NUMBA_CACHE_LOCATOR_CLASSES=ringfence.compiled.ReadOnlyLocator
 RUN pip install --no-deps /opt/dist/*.whl && python -c "import service.app"
 ENV RINGFENCE_HOME=/data

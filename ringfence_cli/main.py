@@ -5,7 +5,6 @@ import gc
 import importlib
 import os
 import pkgutil
-import signal
 import sys
 
 import typer
@@ -33,8 +32,6 @@ def main() -> None:
     atexit.register(gc.freeze)
     # By default, OpenMP's threads spin while they wait, which is ten times slower if cores are shared.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # By default, SIGTERM would skip every clean-up, and leave drafts and other ranks behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (RingfenceError, OSError) as error:

@@ -80,17 +80,13 @@ def test_a_graph_with_one_wrong_bit_is_not_used(graph, model, tmp_path, command)
     use(Graph(copy))
 
 
-@pytest.mark.parametrize(("stop", "status", "drafts"), [("kill", -9, 1), ("terminate", 143, 0)])
-def test_a_stopped_import_leaves_the_old_graph_and_a_draft_only_until_the_next(
-    tables, tmp_path, stop, status, drafts
-):
+def test_a_killed_import_leaves_the_old_graph_and_the_next_clears_up(tables, tmp_path):
     old = write_graph(plain_graph(), tmp_path / "out/graph")
     arguments = ["import", "--nodes", tables[0], "--edges", tables[1], "--out", old.path]
     with subprocess.Popen([sys.executable, "-c", STALLING, *arguments], stdout=subprocess.PIPE) as importer:
         assert importer.stdout.readline() == b"written\n"
-        getattr(importer, stop)()
-    assert importer.returncode == status
-    assert (Graph(old.path).id, len(list(old.path.parent.iterdir()))) == (old.id, 1 + drafts)
+        importer.kill()
+    assert (Graph(old.path).id, len(list(old.path.parent.iterdir()))) == (old.id, 2)
     assert len(import_graph(*tables, old.path).graph) == 2000
     assert list(old.path.parent.iterdir()) == [old.path]
 
