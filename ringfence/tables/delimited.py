@@ -89,7 +89,8 @@ def read_delimited(file: Path, encoding: str) -> Iterator[Batch]:
 
 def _unquoted(frame: pl.DataFrame) -> pl.DataFrame:
     """Arrow takes a quote for text once a blank has come before it, as in `a, "x"`."""
-    spaced = (pl.nth(place) for place, cells in enumerate(frame) if cells.str.starts_with(" ").any())
+    starts = frame.select(pl.all().str.starts_with(" ").any()).row(0)
+    spaced = (pl.nth(place) for place, found in enumerate(starts) if found)
     return frame.with_columns(
         pl.coalesce(cells.str.extract(r'^ +"((?:[^"]|"")*)" *$').str.replace_all('""', '"'), cells)
         for cells in spaced
@@ -98,7 +99,7 @@ def _unquoted(frame: pl.DataFrame) -> pl.DataFrame:
 
 def swallowed_rows(name: str, frame: pl.DataFrame, rows: pl.Series) -> list[str]:
     """A quote left open in the last column takes the rows below into its cell, and is still valid CSV."""
-    cells = frame.to_series(-1)
+    cells = frame.to_series(-1).alias("cells")
     spanning = cells.str.contains("\n", literal=True)
     separators = cells.filter(spanning).str.count_matches("[,;\t|]")
     suspects = rows.filter(spanning).filter(separators >= frame.width - 1)

@@ -42,7 +42,7 @@ class Table:
 
     def __getitem__(self, column: str) -> pl.Series:
         release(self.mapped)  # So memory holds the columns in use, and not all that were ever read.
-        return self.frame.get_column(column)
+        return self.frame.get_column(column).alias("cells")  # polars reads a name like ^a$ as a pattern.
 
     def filled(self, column: str) -> Iterator[pl.Series]:
         """The cells that are not empty, a piece at a time."""

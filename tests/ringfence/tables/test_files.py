@@ -82,6 +82,24 @@ def test_parquet_uuids_give_the_graph_of_their_text(desk, arrow_schema):
     assert desk.transactions(desk.folder / "a.parquet").graph.id == text.id
 
 
+@pytest.mark.parametrize("name", ["*", "^c.*$"])
+@pytest.mark.parametrize("cells", [[1.5, 2], ["x", "y"], pa.array([b"a" * 16, b"b" * 16], pa.uuid())])
+def test_a_column_named_like_a_pattern_is_a_column_like_any_other(desk, name, cells):
+    def shape(column):
+        write_table(
+            pa.table({"id": [1, 2], "time": [1, 2], "card": [7, 7], column: cells}), desk.folder / "a.parquet"
+        )
+        return desk.transactions(desk.folder / "a.parquet").graph.values.shape
+
+    assert shape(name) == shape("plain") == (2, 1)
+
+
+@pytest.mark.parametrize("name", ["*", "^c.*$"])
+def test_a_csv_column_named_like_a_pattern_has_its_own_values(desk, name):
+    graph = desk.transactions(f'id,time,card,{name}\n1,1,7,3\n2,2,7, "4"\n').graph
+    assert (graph.schema.columns[0].name, graph.values.tolist()) == (name, [[3], [4]])
+
+
 def test_a_parquet_time_with_an_offset_is_its_instant_and_a_duration_is_no_time(desk):
     def imported(kind):
         table = pa.table({"id": [1], "time": pa.array([7], kind), "card": ["c"]})
