@@ -16,7 +16,6 @@ from xxhash import xxh3_64, xxh3_64_hexdigest
 from ringfence.errors import InputError
 from ringfence.graph.history import evidence_time, is_fraud
 from ringfence.graph.keys import node_keys
-from ringfence.graph.lists import offsets_of
 from ringfence.graph.needs import offered
 from ringfence.graph.schema import ALWAYS, Needs, Schema
 from ringfence.graph.timeline import Timeline
@@ -148,7 +147,8 @@ class Graph:
         known = evidence_time(self.schema, self.timeline.times[entries], self.label_known[rows])
         order = np.lexsort((self.keys[rows], known, lists))
         amounts, counts = np.empty((len(rows), 0), np.float32), np.arange(len(rows) + 1)[:, None]
-        return Timeline(offsets_of(lists, len(self.offsets) - 1), known[order], rows[order], amounts, counts)
+        offsets = np.append(0, np.bincount(lists, minlength=len(self.offsets) - 1).cumsum())
+        return Timeline(offsets, known[order], rows[order], amounts, counts)
 
     def rows_of_keys(self, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
         """The row with each key, or -1."""

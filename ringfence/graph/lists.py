@@ -162,7 +162,3 @@ def _places(keys: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.i
         places[some] = known.searchsorted(distinct[some])
         release(known)
     return places.take(np.asarray(met.indices))
-
-
-def offsets_of(lists: NDArray[Any], count: int) -> NDArray[np.int64]:
-    return np.concatenate([[0], np.bincount(lists, minlength=count).cumsum()])

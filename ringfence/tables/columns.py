@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ringfence.graph.disk import Spill
+from ringfence.graph.disk import Spill, joined
 from ringfence.graph.schema import DAY, Column, ColumnKind
 from ringfence.tables.cells import MAX_NUMBER, as_category_name
 from ringfence.tables.inference import Kinds
@@ -86,6 +86,12 @@ def read_times(table: Table, column: str, notation: Notation, *, required: bool 
     advice = ". Check --time-unit" if notation.time_unit else ""
     table.check(column, times > latest_allowed(), f"is more than a day in the future{advice}")
     return times
+
+
+def row_times(table: Table, column: str, notation: Notation) -> NDArray[np.int64]:
+    """`read_times` of a table that may be too long for memory, on disk."""
+    pieces = table.in_pieces(lambda piece: read_times(piece, column, notation).to_numpy())
+    return joined(pieces, np.int64, table.scratch)
 
 
 def category_names(table: Table, column: str) -> list[str]:

@@ -14,10 +14,11 @@ from ringfence.graph.contents import Contents, Links
 from ringfence.graph.disk import each_column, stacked
 from ringfence.graph.keys import NO_LINK
 from ringfence.graph.schema import DAY, NO_LABEL, Schema
+from ringfence.graph.sorting import run_starts
 from ringfence.tables.amounts import transaction_amounts
 from ringfence.tables.cells import MISSING, as_link
 from ringfence.tables.classes import BINARY
-from ringfence.tables.columns import read_features, read_times
+from ringfence.tables.columns import read_features, row_times
 from ringfence.tables.index import Index
 from ringfence.tables.inference import infer_kinds, infer_notation
 from ringfence.tables.inputs import File, Imported, Inputs
@@ -67,7 +68,7 @@ def import_transactions(
     delay = None if label_delay is None else read_duration(label_delay, notation.time_unit, "--label-delay")
 
     index, first = Index.of(table, id)
-    times = read_times(table, time, notation).to_numpy()
+    times = row_times(table, time, notation)
     keys = stacked((_read_keys(table, link) for link in links), len(table), np.uint64, table.scratch)
     columns, values = read_features(table, kinds, notation, times)
     amounts = transaction_amounts(table, kinds, notation, times, options)
@@ -141,16 +142,16 @@ def _doubts(times: NDArray[np.int64], labels: NDArray[np.int16], *, defaulted: b
 
 
 def _read_keys(table: Table, column: str) -> NDArray[np.uint64]:
-    keys = table.parse(column, partial(as_link, column), pl.UInt64)
-    cells = table[column].drop_nulls().unique(maintain_order=True)
-    distinct, missing = len(cells), keys.null_count()
+    keys = pl.concat(table.in_pieces(lambda piece: piece.parse(column, partial(as_link, column), pl.UInt64)))
+    distinct, missing = int(run_starts(np.sort(keys.drop_nulls())).sum()), keys.null_count()
     table.uses[column] += f", {counted(distinct, 'value')}" + f", {missing:,} missing" * bool(missing)
     about = f"{table.name}: link column {quoted(column)}"
     if distinct == len(table) - missing:
         table.warnings.append(f"{about} has no value twice, so it links nothing.")
-    if cells.dtype == pl.String and cells.str.contains(r"^\d+\.0$").any():
+    text = table[column].dtype == pl.String
+    if text and any(cells.str.contains(r"^\d+\.0$").any() for cells in table.filled(column)):
         table.warnings.append(f'{about} has values that end in ".0". Live rows must send them as that text.')
-    if cells.dtype == pl.String and cells.str.to_lowercase().is_in(MISSING).any():
+    if text and any(cells.str.to_lowercase().is_in(MISSING).any() for cells in table.filled(column)):
         table.warnings.append(
             f"{about} holds a word that often means a missing value. It links its rows like any other "
             "value; leave those cells empty if it should not."

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from ringfence.errors import InputError
 from ringfence.graph.contents import Contents, Transfers
-from ringfence.graph.disk import Spill, chunks, each_column, joined, joined_by_name, release
+from ringfence.graph.disk import Spill, chunks, each_column, joined_by_name, release
 from ringfence.graph.lists import Arrays
 from ringfence.graph.schema import Column, Schema
 from ringfence.tables.amounts import transfer_amounts
-from ringfence.tables.columns import read_features, read_numbers, read_times
+from ringfence.tables.columns import read_features, read_numbers, row_times
 from ringfence.tables.distinct import Distinct
 from ringfence.tables.graphs import DST_NAMES, SRC_NAMES
 from ringfence.tables.index import Index
@@ -72,10 +72,7 @@ def import_transfers(
     notation = infer_notation(list(kinds.items()), time_columns, options)
 
     index = _list_accounts(table, src, dst, described)
-    times = np.broadcast_to(0, len(table))
-    if time:
-        pieces = table.in_pieces(lambda piece: read_times(piece, time, notation).to_numpy())
-        times = joined(pieces, np.int64, table.scratch)
+    times = row_times(table, time, notation) if time else np.broadcast_to(0, len(table))
     amounts = transfer_amounts(table, kinds[table], notation, times, options)
     structure = _read_transfers(table, index, (src, dst, id), times, amounts, notation)
     _describe_amounts(table, amounts)

@@ -101,6 +101,7 @@ def test_kinds_are_judged_on_the_whole_column(desk):
 
 def array_peak(run):
     """Of NumPy's arrays and Python's objects, in pieces of a few thousand rows."""
+    outcome(run)  # Or modules that are imported at first use would count.
     tracemalloc.start()
     try:
         assert isinstance(outcome(run, 4096, marks=32), tuple)
