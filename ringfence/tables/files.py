@@ -114,14 +114,13 @@ def _parquet(file: Path, encoding: str) -> Iterator[Batch]:
     with pyarrow.parquet.ParquetFile(file, buffer_size=2**16, pre_buffer=False) as reader:
         names = column_names(file, reader.schema_arrow.names)
         schema = pa.schema(zip(names, map(_in_utc, reader.schema_arrow.types), strict=True))
-        uuids = [place for place, field in enumerate(schema) if field.type == pa.uuid()]
+        uuids = [pl.nth(place) for place, field in enumerate(schema) if field.type == pa.uuid()]
         first = 1
         rows = min(BATCH_ROWS, BATCH_CELLS // max(len(names), 1) + 1)
         batches = reader.iter_batches(rows) if reader.metadata.num_rows else [reader.read()]
         for batch in batches:
             frame = pl.DataFrame(batch.rename_columns(names).cast(schema))
-            for place in uuids:
-                frame.replace_column(place, _hyphenated(frame.to_series(place).alias("")).alias(names[place]))
+            frame = frame.with_columns(map(_hyphenated, uuids))
             yield frame, pl.int_range(first, first + len(batch), eager=True)
             first += len(batch)
 
@@ -131,7 +130,7 @@ def _in_utc(kind: pa.DataType) -> pa.DataType:
     return pa.timestamp(kind.unit, "UTC") if pa.types.is_timestamp(kind) and kind.tz else kind
 
 
-def _hyphenated(uuids: pl.Series) -> pl.Series:
+def _hyphenated(uuids: pl.Expr) -> pl.Expr:
     """The usual text of UUIDs, which polars holds as 16 bytes."""
     return uuids.bin.encode("hex").str.replace("^(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
 
